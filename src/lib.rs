@@ -1,0 +1,1 @@
+//! Deploy, preview and delete a labelled set of Kubernetes objects.
