@@ -1,0 +1,5 @@
+//! Tests of the `appctl` binary against a real, throwaway Kubernetes control plane.
+
+mod support;
+
+mod harness;

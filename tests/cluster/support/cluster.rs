@@ -1,0 +1,55 @@
+//! A control plane with a pod player: one that all tests share, and private ones for tests that disturb everyone.
+
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
+
+use super::client::Client;
+use super::control_plane::{ControlPlane, Options};
+use super::pod_player::PodPlayer;
+
+/// More than this would starve each other on a small machine.
+const MAX_PRIVATE: usize = 2;
+
+pub struct Cluster {
+    pub client: Client,
+    pub pod_player: PodPlayer,
+    pub plane: ControlPlane,
+    _slot: Option<Slot>,
+}
+
+impl Cluster {
+    pub fn shared() -> Arc<Self> {
+        // A failure is kept, so that every test reports its cause.
+        static SHARED: LazyLock<Result<Arc<Cluster>, String>> = LazyLock::new(|| Cluster::start(None));
+        SHARED.clone().unwrap_or_else(|cause| panic!("{cause}"))
+    }
+
+    pub fn private() -> Arc<Self> {
+        Self::start(Some(Slot::take())).unwrap_or_else(|cause| panic!("{cause}"))
+    }
+
+    fn start(slot: Option<Slot>) -> Result<Arc<Self>, String> {
+        let plane = ControlPlane::start(Options { audit: true }).map_err(|error| error.to_string())?;
+        Ok(Arc::new(Self { client: Client::new(&plane), pod_player: PodPlayer::start(&plane), plane, _slot: slot }))
+    }
+}
+
+static SLOTS_TAKEN: Mutex<usize> = Mutex::new(0);
+static SLOT_FREED: Condvar = Condvar::new();
+
+/// The right to run a private control plane.
+struct Slot;
+
+impl Slot {
+    fn take() -> Self {
+        let taken = SLOTS_TAKEN.lock().expect("no thread panics with this lock");
+        *SLOT_FREED.wait_while(taken, |taken| *taken == MAX_PRIVATE).expect("no thread panics with this lock") += 1;
+        Self
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        *SLOTS_TAKEN.lock().expect("no thread panics with this lock") -= 1;
+        SLOT_FREED.notify_one();
+    }
+}

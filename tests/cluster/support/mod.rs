@@ -1,0 +1,14 @@
+//! What the tests stand on. Most need only a [`Sandbox`] and the builders in [`manifests`].
+#![allow(dead_code, unused_imports)]
+
+pub mod client;
+pub mod cluster;
+pub mod command;
+pub mod control_plane;
+pub mod manifests;
+pub mod pod_player;
+pub mod sandbox;
+
+pub use client::{Client, eventually, eventually_some};
+pub use command::{Outcome, Running};
+pub use sandbox::Sandbox;
