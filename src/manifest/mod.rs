@@ -1,0 +1,148 @@
+//! Reads files, folders, standard input and URLs into documents that know their file and line.
+//!
+//! YAML and JSON mean here what they mean to kubectl: `0644` is 420 and `off` is false. Input that cannot be read in
+//! full is an error and is never skipped, because an object that is missing from the input gets pruned.
+
+mod download;
+mod error;
+mod folder;
+mod input;
+mod json;
+mod limits;
+mod list;
+mod scalar;
+mod split;
+mod text;
+mod validate;
+mod yaml;
+
+use std::convert::Infallible;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::thread;
+
+use futures::channel::oneshot;
+use futures::future::join_all;
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde_json::Value;
+
+pub use self::error::ManifestError;
+use self::error::Problem;
+use self::input::Input;
+use self::limits::Budget;
+pub use self::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES, URL_TIMEOUT};
+
+/// A place to read manifests from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A file with any name, or a folder that is searched recursively for `.yaml`, `.yml` and `.json` files.
+    Path(PathBuf),
+    /// The standard input of this process.
+    Stdin,
+    /// An `http://` or `https://` URL.
+    Url(String),
+    /// Manifests that are already in memory.
+    Text {
+        /// What messages call this text, in place of a file name.
+        name: String,
+        /// YAML or JSON.
+        text: String,
+    },
+}
+
+impl FromStr for Source {
+    type Err = Infallible;
+
+    /// Reads `-` as standard input, `http://…` and `https://…` as a URL, and anything else as a path.
+    fn from_str(argument: &str) -> Result<Self, Infallible> {
+        let is_web = |scheme: &str| scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https");
+        Ok(match argument.split_once("://") {
+            Some((scheme, _)) if is_web(scheme) => Self::Url(argument.to_owned()),
+            _ if argument == "-" => Self::Stdin,
+            _ => Self::Path(argument.into()),
+        })
+    }
+}
+
+/// Where a document starts. Displays as `file:line`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// A path, `stdin`, a URL without its credentials and query, or the name of a text.
+    pub file: Arc<str>,
+    /// The line, counted from 1.
+    pub line: usize,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// One YAML or JSON document, or one item of a list.
+#[derive(Clone, Debug)]
+pub struct Document {
+    /// Its content.
+    pub value: Value,
+    /// Where it starts.
+    pub origin: Origin,
+}
+
+/// Reads Kubernetes objects from all `sources`, in order, with lists unpacked and empty documents left out.
+///
+/// Every document returned is a mapping with `apiVersion`, `kind` and (but for a kapp `Config`) a name or
+/// `generateName`. Its name, namespace, labels and annotations are strings where they are present and not null.
+///
+/// # Errors
+///
+/// Returns the problems of all sources together: one that cannot be read or parsed, a folder without manifests, a
+/// document that is not an object as described above, or input past one of this module's limits.
+pub async fn read(sources: &[Source]) -> Result<Vec<Document>, Vec<ManifestError>> {
+    let budget = Arc::new(Budget::default());
+    let inputs = join_all(sources.iter().map(|source| Input::fetch(source, &budget))).await;
+
+    // Not `spawn_blocking`: a runtime waits for those tasks as it shuts down, and stdin or a pipe may never end.
+    let (sender, receiver) = oneshot::channel();
+    let failed = |cause: std::io::Error| vec![Problem::Unreadable(cause).in_file("the manifests")];
+    thread::Builder::new().spawn(move || drop(sender.send(read_inputs(inputs, &budget)))).map_err(failed)?;
+    receiver.await.map_err(|stopped| failed(std::io::Error::other(stopped)))?
+}
+
+/// Parses YAML or JSON documents of any shape, with lists unpacked and empty documents left out.
+///
+/// `name` stands for the file in origins and errors.
+///
+/// ```
+/// let documents = appctl::manifest::parse("example", "# A comment\n---\nmode: 0644\n")?;
+/// assert_eq!(documents[0].value["mode"], 420);
+/// assert_eq!(documents[0].origin.to_string(), "example:3");
+/// # Ok::<(), appctl::manifest::ManifestError>(())
+/// ```
+///
+/// # Errors
+///
+/// Returns the first syntax error, or says which of this module's limits the text exceeds.
+pub fn parse(name: &str, text: &str) -> Result<Vec<Document>, ManifestError> {
+    let budget = Budget::default();
+    budget.spend_input(text.len()).map_err(|problem| problem.in_file(name))?;
+    text::parse(&name.into(), text, &budget)
+}
+
+fn read_inputs(
+    inputs: Vec<Result<Input, ManifestError>>,
+    budget: &Budget,
+) -> Result<Vec<Document>, Vec<ManifestError>> {
+    let inputs: Vec<Result<Input, ManifestError>> = inputs.into_iter().flat_map(Input::expand_folder).collect();
+    let parsed: Vec<Result<Vec<Document>, ManifestError>> =
+        inputs.into_par_iter().map(|input| input?.parse(budget)).collect();
+    let (documents, mut errors): (Vec<Document>, Vec<ManifestError>) =
+        parsed.into_iter().flatten_ok().map(|document| document.and_then(validate::check)).partition_result();
+
+    // Once a shared limit is reached every later file fails too, which is worth saying only once.
+    let mut reported = false;
+    errors.retain(|error| !error.is_shared_limit() || !std::mem::replace(&mut reported, true));
+    if errors.is_empty() { Ok(documents) } else { Err(errors) }
+}

@@ -1,0 +1,243 @@
+//! Builds values from the events of a YAML parser, with kubectl's rules for keys, aliases and merges.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScanError, StrInput};
+
+use super::ManifestError;
+use super::error::Problem;
+use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, Meter};
+use super::list::{Root, Sink};
+use super::scalar::Scalar;
+use super::split::Part;
+
+pub(super) fn parse(part: Part, meter: &mut Meter, sink: &mut Sink) -> Result<(), ManifestError> {
+    let options = granit_parser::options! { emit_comments: false };
+    let mut builder = Builder {
+        parser: Parser::new_from_str_with_options(part.text, options),
+        meter,
+        line: 1,
+        anchors: HashMap::new(),
+        alias_bytes: 0,
+        item_lines: Vec::new(),
+    };
+    while let Some(root) = builder.document().map_err(|problem| problem.at(part.origin(builder.line)))? {
+        sink(root)?;
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+enum Node<'a> {
+    Scalar(Scalar<'a>),
+    Collection(Value),
+}
+
+struct Anchored<'a> {
+    node: Node<'a>,
+    /// The memory that each copy takes.
+    bytes: usize,
+    height: usize,
+}
+
+struct Builder<'a, 'm, 'b> {
+    parser: Parser<'a, StrInput<'a>>,
+    meter: &'m mut Meter<'b>,
+    /// The line of the latest event, to which any problem is attributed.
+    line: usize,
+    anchors: HashMap<usize, Anchored<'a>>,
+    alias_bytes: usize,
+    item_lines: Vec<usize>,
+}
+
+impl<'a> Builder<'a, '_, '_> {
+    fn document(&mut self) -> Result<Option<Root>, Problem> {
+        loop {
+            match self.next()? {
+                Event::StreamEnd { .. } => return Ok(None),
+                event if event.is_node() => {
+                    let line = self.line;
+                    let value = self.value(event, 0)?;
+                    self.anchors.clear();
+                    self.alias_bytes = 0;
+                    return Ok(Some(Root { value, line, item_lines: std::mem::take(&mut self.item_lines) }));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<Event<'a>, Problem> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                self.line = span.start.line();
+                Ok(event)
+            }
+            Some(Err(error)) => {
+                self.line = error.marker().line();
+                Err(syntax(&error))
+            }
+            None => Err(unexpected_event()),
+        }
+    }
+
+    /// Builds the value that starts with `event` and lies inside `depth` collections.
+    fn value(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Problem> {
+        let value = match self.node(event, depth)? {
+            Node::Scalar(scalar) => scalar.into_value()?,
+            Node::Collection(value) => value,
+        };
+        self.meter.count(&value)?;
+        Ok(value)
+    }
+
+    fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Node<'a>, Problem> {
+        let before = self.meter.total();
+        let (node, anchor) = match event {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                (Node::Scalar(Scalar::resolve(value, style.is_plain(), tag.as_deref())?), anchor_id)
+            }
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, depth),
+            _ if depth >= MAX_DEPTH => return Err(Problem::TooDeep),
+            Event::SequenceStart { anchor_id, .. } => (Node::Collection(self.sequence(depth + 1)?), anchor_id),
+            Event::MappingStart { anchor_id, .. } => (Node::Collection(self.mapping(depth + 1)?), anchor_id),
+            _ => return Err(unexpected_event()),
+        };
+        if anchor != 0 {
+            self.remember(anchor, &node, self.meter.total() - before)?;
+        }
+        Ok(node)
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut items = Vec::new();
+        loop {
+            let event = self.next()?;
+            if matches!(event, Event::SequenceEnd { .. }) {
+                items.shrink_to_fit();
+                return Ok(Value::Array(items));
+            }
+            if depth == 2 {
+                self.item_lines.push(self.line);
+            }
+            items.push(self.value(event, depth)?);
+        }
+    }
+
+    fn mapping(&mut self, depth: usize) -> Result<Value, Problem> {
+        let mut map = Map::new();
+        let mut top_level = (depth == 1).then(TopLevel::default);
+        loop {
+            let event = self.next()?;
+            if matches!(event, Event::MappingEnd { .. }) {
+                if let Some(top_level) = top_level {
+                    self.item_lines = top_level.item_lines;
+                }
+                return Ok(Value::Object(map));
+            }
+            let key = match self.node(event, depth)? {
+                Node::Collection(_) => return Err(Problem::CollectionKey),
+                Node::Scalar(Scalar::Merge) => {
+                    let event = self.next()?;
+                    merge(&mut map, self.value(event, depth)?)?;
+                    continue;
+                }
+                Node::Scalar(scalar) => scalar.into_key()?,
+            };
+            self.meter.count_key(&key)?;
+            if let Some(top_level) = &mut top_level {
+                top_level.check_repeats(&key)?;
+                self.item_lines.clear();
+            }
+            let event = self.next()?;
+            let value = self.value(event, depth)?;
+            if let Some(top_level) = top_level.as_mut().filter(|_| key == "items") {
+                top_level.item_lines = std::mem::take(&mut self.item_lines);
+            }
+            map.insert(key, value);
+        }
+    }
+
+    fn remember(&mut self, anchor: usize, node: &Node<'a>, inner_bytes: usize) -> Result<(), Problem> {
+        let (bytes, height) = match node {
+            Node::Scalar(Scalar::Text(text)) => (text.len(), 0),
+            Node::Scalar(_) => (0, 0),
+            Node::Collection(value) => (inner_bytes, height(value)),
+        };
+        self.meter.add(size_of::<Anchored>() + bytes)?;
+        self.anchors.insert(anchor, Anchored { node: node.clone(), bytes, height });
+        Ok(())
+    }
+
+    /// Checks the limits before it copies, so that an alias bomb is refused without being built.
+    fn alias(&mut self, anchor: usize, depth: usize) -> Result<Node<'a>, Problem> {
+        // The parser refuses unknown names, so an anchor that is missing here is one that is still being built.
+        let anchored = self.anchors.get(&anchor).ok_or(Problem::AliasCycle)?;
+        self.alias_bytes += anchored.bytes;
+        if self.alias_bytes > MAX_ALIAS_BYTES {
+            return Err(Problem::AliasExpansion);
+        }
+        if depth + anchored.height > MAX_DEPTH {
+            return Err(Problem::TooDeep);
+        }
+        self.meter.add(anchored.bytes)?;
+        Ok(anchored.node.clone())
+    }
+}
+
+/// What is noted about the outermost mapping of a document.
+#[derive(Default)]
+struct TopLevel {
+    kinds: usize,
+    metadatas: usize,
+    item_lines: Vec<usize>,
+}
+
+impl TopLevel {
+    /// The last of two equal keys wins, as in kubectl. But where a forgotten `---` has run two objects together, that
+    /// would drop the first from the input and so have it pruned.
+    fn check_repeats(&mut self, key: &str) -> Result<(), Problem> {
+        self.kinds += usize::from(key == "kind");
+        self.metadatas += usize::from(key == "metadata");
+        if self.kinds > 1 && self.metadatas > 1 { Err(Problem::MissingSeparator) } else { Ok(()) }
+    }
+}
+
+/// Of several merged mappings the first wins. Against the YAML specification, and as in kubectl, they also replace
+/// the keys that were written before the `<<`.
+fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), Problem> {
+    let sources = match merged {
+        Value::Array(sources) => sources,
+        source => vec![source],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err(Problem::Merge) };
+        map.extend(source);
+    }
+    Ok(())
+}
+
+fn height(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(height).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(height).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn syntax(error: &ScanError) -> Problem {
+    let cause = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return Problem::TooDeep,
+        // This is the only message of the parser that quotes the input.
+        ErrorKind::UnexpectedCharacter { .. } => {
+            "a character that is allowed only in quotes or as an escape".to_owned()
+        }
+        kind => kind.to_string(),
+    };
+    Problem::Syntax { format: "YAML", column: error.marker().col() + 1, cause }
+}
+
+fn unexpected_event() -> Problem {
+    Problem::Syntax { format: "YAML", column: 1, cause: "the document ends too early".to_owned() }
+}
