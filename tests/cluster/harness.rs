@@ -21,8 +21,11 @@ fn a_user_has_only_the_rights_of_its_role_and_is_audited() {
     let kubectl = |args: &str| sandbox.kubectl(args).arg("--token").arg(&user.token);
 
     kubectl("get secrets").succeeds();
+    kubectl("create configmap tried --dry-run=server").succeeds();
+    kubectl("create configmap made").succeeds();
+    kubectl("delete configmap made").succeeds();
     kubectl("get secrets -n default").fails().stderr_has("Forbidden");
-    assert!(sandbox.requests_by(&user).iter().any(|event| event["objectRef"]["resource"] == "secrets"));
+    assert_eq!(sandbox.writes_by(&user), ["create configmaps/", "delete configmaps/made"]);
 }
 
 #[test]
@@ -30,8 +33,8 @@ fn a_dead_webhook_blocks_what_it_guards() {
     let sandbox = Sandbox::new();
     sandbox.kube.create(config_map("guarded") + dead_webhook("guard", "DELETE", "configmaps"));
 
-    let delete = || sandbox.kubectl("delete configmap guarded --dry-run=server").run();
-    eventually("the webhook is in force", || delete().stderr.contains("guard.example.com"));
+    sandbox.kube.await_delete_refused("ConfigMap", "guarded");
+    sandbox.kubectl("delete configmap guarded").fails().stderr_has("guard.example.com");
 }
 
 #[test]

@@ -154,7 +154,15 @@ impl Client {
     /// Creates each document of `yaml`, and returns the last as stored.
     #[track_caller]
     pub fn create(&self, yaml: impl ToString) -> Value {
-        self.write_each(&yaml.to_string(), |collection, object| self.request(Method::POST, collection).json(object))
+        self.create_as("harness", yaml)
+    }
+
+    /// Creates each document of `yaml` as the field manager `manager`, and returns the last as stored.
+    #[track_caller]
+    pub fn create_as(&self, manager: &str, yaml: impl ToString) -> Value {
+        self.write_each(&yaml.to_string(), |collection, object| {
+            self.request(Method::POST, &format!("{collection}?fieldManager={manager}")).json(object)
+        })
     }
 
     /// Applies each document of `yaml` on the server side, with force, and returns the last as stored.
@@ -205,6 +213,12 @@ impl Client {
             stored = send(request(&resource.path(Some(namespace)), object));
         }
         stored
+    }
+
+    /// Waits until discovery offers `kind`.
+    #[track_caller]
+    pub fn await_served(&self, kind: &str) {
+        self.resource(kind);
     }
 
     /// Waits for `kind` to be served, unless it has been seen before, so that a mistyped kind is never "absent".

@@ -36,6 +36,12 @@ impl Manifest {
         self.annotated("kapp.k14s.io/delete-strategy", "orphan")
     }
 
+    /// Gives the objects the labels and annotations of `original`, as it is stored in the cluster.
+    pub fn marked_like(self, original: &Value) -> Self {
+        let metadata = &original["metadata"];
+        self.with(json!({"metadata": {"labels": metadata["labels"], "annotations": metadata["annotations"]}}))
+    }
+
     /// Gives the objects an owner, as it is stored in the cluster.
     pub fn owned_by(self, owner: &Value, controller: bool) -> Self {
         self.with(json!({"metadata": {"ownerReferences": [{
@@ -117,6 +123,15 @@ pub fn workload(kind: &str, name: &str, image: &str) -> Manifest {
     }}))
 }
 
+/// A PersistentVolumeClaim that nothing provisions.
+pub fn claim(name: &str) -> Manifest {
+    object("v1", "PersistentVolumeClaim", name).with(json!({"spec": claim_spec()}))
+}
+
+pub fn claim_spec() -> Value {
+    json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+}
+
 /// A Role or ClusterRole with `rules` (a YAML list), and a binding of the same name that gives it to `user`.
 pub fn access(role_kind: &str, name: &str, user: &str, rules: &str) -> Manifest {
     let rules: Value = serde_saphyr::from_str(rules).expect("the rules are YAML");
@@ -130,6 +145,8 @@ pub fn access(role_kind: &str, name: &str, user: &str, rules: &str) -> Manifest 
 
 /// The kind of [`widget`], for the test client.
 pub const WIDGET: &str = "$NS.example.com/v1/Widget";
+
+pub const CRD: &str = "CustomResourceDefinition";
 
 /// The name of [`widget_crd`].
 pub const WIDGET_CRD: &str = "widgets.$NS.example.com";
@@ -181,4 +198,16 @@ pub fn dead_webhook(service: &str, operation: &str, resource: &str) -> Manifest 
             "timeoutSeconds": 1,
         }],
     }))
+}
+
+/// An APIService for version `v1` of `group`, whose backend is dead. It stalls the deletion of every Namespace, so it
+/// needs a private control plane.
+pub fn dead_api_service(group: &str) -> Manifest {
+    object("apiregistration.k8s.io/v1", "APIService", &format!("v1.{group}")).with(json!({"spec": {
+        "group": group,
+        "version": "v1",
+        "service": {"namespace": "$NS", "name": "missing"},
+        "groupPriorityMinimum": 1000,
+        "versionPriority": 100,
+    }}))
 }

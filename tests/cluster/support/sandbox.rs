@@ -59,7 +59,11 @@ impl Sandbox {
 
     /// Keeps the pod player away, so that new Pods in this namespace stay Pending until the test writes their status.
     pub fn keep_pods_pending(&self) {
-        self.cluster.pod_player.ignore(&self.namespace);
+        self.keep_pods_pending_in(&self.namespace);
+    }
+
+    pub fn keep_pods_pending_in(&self, namespace: &str) {
+        self.cluster.pod_player.ignore(namespace);
     }
 
     /// The path of a file in the folder that commands run in.
@@ -153,8 +157,6 @@ impl Sandbox {
 
     /// The audit events of all requests that `user` has made.
     pub fn requests_by(&self, user: &User) -> Vec<Value> {
-        let mut events = self.plane().audit_events().expect("the audit log is readable");
-        events.retain(|event| event["user"]["username"] == user.name.as_str());
-        events
+        self.plane().audit_events_with(&format!(r#""username":"{}""#, user.name)).expect("the audit log is readable")
     }
 }

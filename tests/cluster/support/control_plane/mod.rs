@@ -134,9 +134,14 @@ impl ControlPlane {
 
     /// One `audit.k8s.io/v1` Event for each request that has been received so far. Needs [`Options::audit`].
     pub fn audit_events(&self) -> io::Result<Vec<Value>> {
+        self.audit_events_with("")
+    }
+
+    /// The [`ControlPlane::audit_events`] whose JSON holds `text`, without the cost of parsing the others.
+    pub fn audit_events_with(&self, text: &str) -> io::Result<Vec<Value>> {
         let log = fs::read_to_string(self.folder().join("audit.log"))?;
         // The last line may still be being written.
-        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(text));
         lines.map(|line| Ok(serde_json::from_str(line)?)).collect()
     }
 
