@@ -1,0 +1,47 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: settings
+data:
+  greeting: Welcome to the new shop
+  currency: EUR
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: database
+stringData:
+  password: second-sample-password
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app: web
+  template:
+    metadata:
+      labels:
+        app: web
+    spec:
+      containers:
+        - name: web
+          image: example.com/shop:1.1
+          envFrom:
+            - configMapRef:
+                name: settings
+            - secretRef:
+                name: database
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: web
+spec:
+  selector:
+    app: web
+  ports:
+    - port: 80
