@@ -2,4 +2,7 @@
 
 mod support;
 
+mod basics;
+mod delete;
 mod harness;
+mod real_apps;

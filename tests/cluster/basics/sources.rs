@@ -1,0 +1,69 @@
+//! Where `-f` reads from.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::thread;
+
+use crate::support::Sandbox;
+use crate::support::manifests::{config_map, service_account};
+
+/// Answers every request on a loopback port alike, and returns a URL there.
+fn serve(status: &str, body: &str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/app.yaml", listener.local_addr().unwrap());
+    let reply = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len());
+    thread::spawn(move || {
+        for mut stream in listener.incoming().map(Result::unwrap) {
+            let _end_of_request = BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            stream.write_all(reply.as_bytes()).unwrap();
+        }
+    });
+    url
+}
+
+#[test]
+fn a_folder_is_read_recursively_for_yaml_and_json_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app/a.yaml", service_account("a"));
+    sandbox.write("app/deep/er/b.yml", service_account("b"));
+    sandbox.write("app/c.json", r#"{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "c"}}"#);
+    sandbox.write("app/notes.txt", service_account("ignored"));
+
+    sandbox.appctl("deploy -a app -f app -y").succeeds();
+
+    assert_eq!(sandbox.kube.names("ServiceAccount"), ["a", "b", "c", "default"]);
+}
+
+#[test]
+fn files_stdin_and_urls_add_up_to_one_app() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.yaml", service_account("file-1"));
+    sandbox.write("two.txt", service_account("file-2"));
+    let url = serve("200 OK", &service_account("url").to_string());
+
+    sandbox
+        .appctl(&format!("deploy -a app -f one.yaml,two.txt -f - -f {url} -y"))
+        .stdin(service_account("stdin").to_string())
+        .succeeds();
+
+    assert_eq!(sandbox.kube.names("ServiceAccount"), ["default", "file-1", "file-2", "stdin", "url"]);
+}
+
+#[test]
+fn manifests_on_stdin_leave_no_answer_for_the_prompt() {
+    let sandbox = Sandbox::new();
+
+    sandbox.appctl("deploy -a app -f -").stdin(config_map("settings").to_string()).fails().stderr_has("-y");
+
+    assert_eq!(sandbox.kube.names("ConfigMap"), ["kube-root-ca.crt"]);
+}
+
+#[test]
+fn a_url_that_answers_with_an_error_is_not_deployed() {
+    let sandbox = Sandbox::new();
+    let url = serve("404 Not Found", &config_map("settings").to_string());
+
+    let outcome = sandbox.appctl_without_writes(&format!("deploy -a app -f {url} -y"));
+
+    outcome.exits_with(1).stderr_has(&url).stderr_has("404");
+}
