@@ -48,8 +48,8 @@ pub(super) enum Problem {
     Encoding(&'static str),
     #[error("found a NUL character, as in a binary file or UTF-16 without a byte order mark; save the file as UTF-8")]
     Nul,
-    #[error("invalid {format} at column {column}: {cause}; correct the syntax there or just before")]
-    Syntax { format: &'static str, column: usize, cause: String },
+    #[error("invalid {format} at column {column}: {cause}; {advice}")]
+    Syntax { format: &'static str, column: usize, cause: String, advice: &'static str },
     #[error("a mapping or sequence is used as a key; if this is a {{{{ template }}}}, render or quote it")]
     CollectionKey,
     #[error("this key is null or too large a number; quote it")]
@@ -71,6 +71,8 @@ pub(super) enum Problem {
     NotAnObject(&'static str),
     #[error("{0} is missing or empty; add it, or leave the file out if it is not a manifest")]
     Missing(&'static str),
+    #[error("metadata.name is missing; add it, or set kind to exactly Config if this is kapp configuration")]
+    AlmostConfig,
     #[error("{field} is {found}, not {expected}; {advice}")]
     WrongType { field: String, found: &'static str, expected: &'static str, advice: &'static str },
 
@@ -78,7 +80,7 @@ pub(super) enum Problem {
     TooManyBytes,
     #[error("the input exceeds the limit of {MAX_OBJECTS} objects; split it into several apps")]
     TooManyObjects,
-    #[error("the parsed input exceeds the limit of {} MiB of memory; split it into several apps", MAX_PARSED_BYTES / MIB)]
+    #[error("parsing exceeds the limit of {} MiB of memory; split it into several apps", MAX_PARSED_BYTES / MIB)]
     TooMuchMemory,
     #[error("nesting exceeds the depth limit of {MAX_DEPTH} levels; flatten the document")]
     TooDeep,
@@ -87,6 +89,20 @@ pub(super) enum Problem {
 }
 
 impl Problem {
+    /// A syntax error at `line` of `text`. Parsers notice a slip in pasted text a little late and do not name it, and
+    /// the message cannot show the line, so this looks for the usual ones.
+    pub fn syntax(format: &'static str, cause: String, text: &str, line: usize, column: usize) -> Self {
+        let slip = |line: &str| match line.trim_start() {
+            start if start.starts_with("```") => Some("remove the Markdown code fence"),
+            start if start.starts_with("//") || start.starts_with("/*") => Some("remove the // or /* comment"),
+            _ if line.contains('\u{a0}') => Some("replace the no-break space there or just before with a plain space"),
+            _ if line.contains("{{") => Some("if this is a {{ template }}, render or quote it"),
+            _ => None,
+        };
+        let advice = text.lines().take(line).skip(line.saturating_sub(3)).find_map(slip);
+        Self::Syntax { format, column, cause, advice: advice.unwrap_or("correct the syntax there or just before") }
+    }
+
     pub fn in_file(self, file: impl Into<Arc<str>>) -> ManifestError {
         ManifestError { file: file.into(), line: None, problem: self }
     }

@@ -31,7 +31,7 @@ pub(super) fn parse(part: Part, meter: &mut Meter, sink: &mut Sink) -> Result<()
         let mut exceeded = None;
         let value =
             Builder { meter, exceeded: &mut exceeded, depth: 0 }.deserialize(&mut deserializer).map_err(|error| {
-                exceeded.unwrap_or_else(|| syntax(&error)).at(part.origin(line + error.line().max(1) - 1))
+                exceeded.unwrap_or_else(|| syntax(&error, rest)).at(part.origin(line + error.line().max(1) - 1))
             })?;
         let length = deserializer.into_iter::<de::IgnoredAny>().byte_offset();
         let (source, after) = rest.split_at_checked(length).unwrap_or((rest, ""));
@@ -43,11 +43,11 @@ pub(super) fn parse(part: Part, meter: &mut Meter, sink: &mut Sink) -> Result<()
     }
 }
 
-fn syntax(error: &serde_json::Error) -> Problem {
+fn syntax(error: &serde_json::Error, text: &str) -> Problem {
     let message = error.to_string();
     // serde_json appends a position, which counts from the start of this object and not of the file.
     let cause = message.split(" at line ").next().unwrap_or_default().to_owned();
-    Problem::Syntax { format: "JSON", column: error.column(), cause }
+    Problem::syntax("JSON", cause, text, error.line(), error.column())
 }
 
 #[derive(Deserialize)]

@@ -17,14 +17,15 @@ fn check_object(object: &Value) -> Result<(), Problem> {
         return Err(Problem::NotAnObject(describe(object)));
     }
     let required = |field: &'static str| optional_text(&object[field], field)?.ok_or(Problem::Missing(field));
-    let is_config = (required("apiVersion")?, required("kind")?) == ("kapp.k14s.io/v1alpha1", "Config");
+    let is_for_kapp = required("apiVersion")? == "kapp.k14s.io/v1alpha1";
+    let is_config = required("kind")? == "Config" && is_for_kapp;
 
     let metadata = &object["metadata"];
     check_optional_mapping(metadata, "metadata")?;
     let name = optional_text(&metadata["name"], "metadata.name")?;
     let prefix = optional_text(&metadata["generateName"], "metadata.generateName")?;
     if name.is_none() && prefix.is_none() && !is_config {
-        return Err(Problem::Missing("metadata.name"));
+        return Err(if is_for_kapp { Problem::AlmostConfig } else { Problem::Missing("metadata.name") });
     }
     optional_text(&metadata["namespace"], "metadata.namespace")?;
     check_text_map(&metadata["labels"], "metadata.labels")?;

@@ -16,6 +16,7 @@ pub(super) fn parse(part: Part, meter: &mut Meter, sink: &mut Sink) -> Result<()
     let options = granit_parser::options! { emit_comments: false };
     let mut builder = Builder {
         parser: Parser::new_from_str_with_options(part.text, options),
+        text: part.text,
         meter,
         line: 1,
         anchors: HashMap::new(),
@@ -43,11 +44,13 @@ struct Anchored<'a> {
 
 struct Builder<'a, 'm, 'b> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     meter: &'m mut Meter<'b>,
     /// The line of the latest event, to which any problem is attributed.
     line: usize,
     anchors: HashMap<usize, Anchored<'a>>,
     alias_bytes: usize,
+    /// The lines of the elements of the latest sequence directly below the top level.
     item_lines: Vec<usize>,
 }
 
@@ -76,7 +79,7 @@ impl<'a> Builder<'a, '_, '_> {
             }
             Some(Err(error)) => {
                 self.line = error.marker().line();
-                Err(syntax(&error))
+                Err(syntax(&error, self.text))
             }
             None => Err(unexpected_event()),
         }
@@ -226,7 +229,7 @@ fn height(value: &Value) -> usize {
     }
 }
 
-fn syntax(error: &ScanError) -> Problem {
+fn syntax(error: &ScanError, text: &str) -> Problem {
     let cause = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return Problem::TooDeep,
         // This is the only message of the parser that quotes the input.
@@ -235,9 +238,10 @@ fn syntax(error: &ScanError) -> Problem {
         }
         kind => kind.to_string(),
     };
-    Problem::Syntax { format: "YAML", column: error.marker().col() + 1, cause }
+    Problem::syntax("YAML", cause, text, error.marker().line(), error.marker().col() + 1)
 }
 
+/// The parser reports an error before it would break the order of events, so this only stands in for a panic.
 fn unexpected_event() -> Problem {
-    Problem::Syntax { format: "YAML", column: 1, cause: "the document ends too early".to_owned() }
+    Problem::syntax("YAML", "the document ends too early".to_owned(), "", 1, 1)
 }
