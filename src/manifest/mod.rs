@@ -16,6 +16,9 @@ mod text;
 mod validate;
 mod yaml;
 
+#[cfg(test)]
+mod tests;
+
 use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;

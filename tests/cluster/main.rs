@@ -6,3 +6,4 @@ mod basics;
 mod delete;
 mod harness;
 mod real_apps;
+mod scalars;
