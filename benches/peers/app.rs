@@ -1,0 +1,110 @@
+//! The apps that are deployed, each in two versions that differ in one object.
+
+use std::fs;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use itertools::Itertools;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::mixed;
+use crate::options::Options;
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum AppChoice {
+    /// online-boutique
+    Small,
+    /// Argo CD, with 2 MB of CRDs
+    ArgoCd,
+    /// Generated objects of seven kinds
+    Mixed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Version {
+    First,
+    Changed,
+}
+
+pub struct App {
+    pub name: String,
+    /// Every object of the first version.
+    pub objects: Vec<Value>,
+    charts: TempDir,
+}
+
+const MANIFEST: &str = "manifest.yaml";
+
+impl App {
+    pub fn load(choice: AppChoice, options: &Options) -> Self {
+        match choice {
+            AppChoice::Small => Self::real("online-boutique", "kubernetes-manifests.yaml", options),
+            AppChoice::ArgoCd => Self::real("argo-cd", "install.yaml", options),
+            AppChoice::Mixed => Self::mixed(options.objects, options.seed),
+        }
+    }
+
+    pub fn mixed(count: u32, seed: u64) -> Self {
+        let objects = mixed::generate(count - 1, seed);
+        let text = objects.iter().map(to_yaml).join("---\n");
+        Self::new("mixed", &text, objects)
+    }
+
+    fn real(name: &str, file: &str, options: &Options) -> Self {
+        let folder = (options.manifests.as_ref())
+            .unwrap_or_else(|| panic!("set APPCTL_MANIFESTS to a folder that holds {name}/{file}"));
+        let path = folder.join(name).join(file);
+        let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()));
+        let objects = serde_saphyr::from_multiple(&text).expect("the app is valid YAML");
+        Self::new(name, &text, objects)
+    }
+
+    fn new(name: &str, text: &str, mut objects: Vec<Value>) -> Self {
+        objects.push(marker(Version::First));
+        let app = Self {
+            name: format!("{name} ({})", objects.len()),
+            objects,
+            charts: TempDir::new().expect("a temporary folder"),
+        };
+        for version in [Version::First, Version::Changed] {
+            app.write_chart(version, &format!("{text}\n---\n{}", to_yaml(&marker(version))));
+        }
+        app
+    }
+
+    /// The chart includes the manifest as a file, so that `{{` in it is not read as a template.
+    fn write_chart(&self, version: Version, manifest: &str) {
+        let chart = self.chart(version);
+        fs::create_dir_all(chart.join("templates")).expect("a chart folder");
+        for (file, text) in [
+            ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+            ("templates/all.yaml", &format!("{{{{ .Files.Get {MANIFEST:?} }}}}")),
+            (MANIFEST, manifest),
+        ] {
+            fs::write(chart.join(file), text).expect("a chart file");
+        }
+    }
+
+    pub fn chart(&self, version: Version) -> PathBuf {
+        self.charts.path().join(format!("{version:?}"))
+    }
+
+    pub fn manifest(&self, version: Version) -> PathBuf {
+        self.chart(version).join(MANIFEST)
+    }
+}
+
+/// The ConfigMap that is added to every app, to be the one object that changes.
+fn marker(version: Version) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "marker"},
+        "data": {"version": format!("{version:?}")},
+    })
+}
+
+fn to_yaml(object: &Value) -> String {
+    serde_saphyr::to_string(object).expect("JSON can be written as YAML")
+}

@@ -1,0 +1,8 @@
+//! A module for each section of the report.
+
+pub mod commands;
+pub mod compare;
+pub mod crowded;
+pub mod floor;
+pub mod scale;
+pub mod wait;
