@@ -6,4 +6,5 @@ mod basics;
 mod delete;
 mod harness;
 mod real_apps;
+mod request_counts;
 mod scalars;
