@@ -4,6 +4,7 @@ mod support;
 
 mod basics;
 mod delete;
+mod faults;
 mod harness;
 mod real_apps;
 mod request_counts;

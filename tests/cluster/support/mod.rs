@@ -6,6 +6,7 @@ pub mod client;
 pub mod cluster;
 pub mod command;
 pub mod control_plane;
+pub mod fault_proxy;
 pub mod manifests;
 pub mod operator;
 pub mod pod_player;
