@@ -3,6 +3,7 @@
 mod support;
 
 mod basics;
+mod connecting;
 mod delete;
 mod faults;
 mod harness;
