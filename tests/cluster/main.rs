@@ -7,6 +7,7 @@ mod connecting;
 mod delete;
 mod faults;
 mod harness;
+mod install;
 mod real_apps;
 mod request_counts;
 mod scalars;

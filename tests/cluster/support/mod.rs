@@ -11,6 +11,7 @@ pub mod manifests;
 pub mod operator;
 pub mod pod_player;
 pub mod sandbox;
+pub mod terminal;
 pub mod tunnel;
 
 pub use client::{Client, eventually, eventually_some};

@@ -1,0 +1,112 @@
+//! The installed binary is a good citizen of the shell.
+
+use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{fs, io};
+
+use regex::Regex;
+
+use crate::support::manifests::config_map;
+use crate::support::{Sandbox, terminal};
+
+const APPCTL: &str = env!("CARGO_BIN_EXE_appctl");
+
+fn link_as(sandbox: &Sandbox, name: &str) -> PathBuf {
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    let link = sandbox.path("bin").join(name);
+    symlink(APPCTL, &link).unwrap();
+    link
+}
+
+/// Unlike [`Sandbox::appctl`], this leaves it to the test where the output goes.
+fn unpiped_appctl(sandbox: &Sandbox, args: &str) -> Command {
+    let mut command = Command::new(APPCTL);
+    command.args(args.split(' ')).current_dir(sandbox.path("")).env_clear();
+    command.env("HOME", sandbox.path("")).env("KUBECONFIG", sandbox.path("kubeconfig")).env("TERM", "xterm-256color");
+    command
+}
+
+#[test]
+fn linked_as_kubectl_appctl_it_is_a_kubectl_plugin() {
+    let sandbox = Sandbox::new();
+    link_as(&sandbox, "kubectl-appctl");
+    sandbox.write("app.yaml", config_map("settings"));
+    let kubectl = |args| sandbox.kubectl(args).env("PATH", sandbox.path("bin"));
+
+    kubectl("appctl deploy -a app -f app.yaml -y --context local").succeeds();
+    assert!(sandbox.kube.exists("ConfigMap", "settings"));
+
+    kubectl("appctl delete -a app -y").succeeds();
+    assert!(!sandbox.kube.exists("ConfigMap", "settings"));
+}
+
+#[test]
+fn linked_as_kapp_it_works_and_goes_by_that_name() {
+    let sandbox = Sandbox::new();
+    let kapp = link_as(&sandbox, "kapp");
+    sandbox.write("app.yaml", config_map("settings"));
+
+    sandbox.command(&kapp, "deploy -a app -f app.yaml -y").succeeds();
+    assert!(sandbox.kube.exists("ConfigMap", "settings"));
+
+    sandbox.command(&kapp, "deploy -a app -f absent.yaml -y").fails().stderr_has("kapp: Error: ");
+    sandbox.command(&kapp, "completion bash").succeeds().has_line_with(&["complete ", " kapp"]);
+}
+
+#[test]
+fn each_shell_gets_completions_without_a_cluster() {
+    let sandbox = Sandbox::new();
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let completion = sandbox.appctl("completion").arg(shell).env("KUBECONFIG", sandbox.path("absent"));
+        completion.succeeds().stdout_has("deploy").stdout_has("diff-run");
+    }
+    sandbox.appctl("completion teletype").fails().stderr_has("teletype");
+}
+
+#[test]
+fn man_prints_a_man_page_without_a_cluster() {
+    let sandbox = Sandbox::new();
+
+    let page = sandbox.appctl("man").env("KUBECONFIG", sandbox.path("absent")).succeeds();
+
+    page.stdout_has(".TH ").stdout_has(".SH NAME").stdout_has("deploy").stdout_has("delete");
+}
+
+#[test]
+fn colour_is_for_terminals_and_no_color_turns_it_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.yaml", config_map("settings"));
+    let diff = "diff -a app -f app.yaml";
+    let colour = Regex::new("\x1b\\[([0-9]+;)*[349][0-9](;[0-9]+)*m").unwrap();
+
+    let shown = terminal::show(unpiped_appctl(&sandbox, diff));
+    assert!(colour.is_match(&shown), "{shown:?}");
+
+    let mut plain = unpiped_appctl(&sandbox, diff);
+    plain.env("NO_COLOR", "1");
+    let shown = terminal::show(plain);
+    assert!(shown.contains("settings") && !colour.is_match(&shown), "{shown:?}");
+
+    sandbox.appctl(diff).env("TERM", "xterm-256color").succeeds().never_mentions("\x1b");
+}
+
+#[test]
+fn a_closed_pipe_ends_the_output_quietly() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("settings"));
+    sandbox.write("next.yaml", config_map("other"));
+
+    for args in ["--help", "completion bash", "man", "list", "inspect -a app -o json", "diff -a app -f next.yaml"] {
+        let (reader, writer) = io::pipe().unwrap();
+        drop(reader);
+
+        let output = unpiped_appctl(&sandbox, args).stdout(writer).output().unwrap();
+
+        let (status, stderr) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let as_sigpipe = status.signal() == Some(libc::SIGPIPE) || status.code() == Some(128 + libc::SIGPIPE);
+        assert!(status.success() || as_sigpipe, "appctl {args}: {status}\n{stderr}");
+        assert!(!stderr.contains("Error") && !stderr.contains("panicked"), "appctl {args}: {stderr}");
+    }
+}
