@@ -8,6 +8,7 @@ mod delete;
 mod faults;
 mod harness;
 mod install;
+mod least_rights;
 mod real_apps;
 mod request_counts;
 mod scalars;
