@@ -20,6 +20,7 @@ fn app(version: &str) -> Manifest {
 fn eight_racing_runs_leave_the_result_of_exactly_one() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", app("before"));
+    assert_eq!(sandbox.kube.names("Secret"), names_in("before"));
     let commands = (0..8).map(|run| {
         if run % 4 == 1 {
             return sandbox.appctl("delete -a app -y");
