@@ -5,6 +5,7 @@ mod support;
 mod basics;
 mod connecting;
 mod delete;
+mod deploy;
 mod faults;
 mod harness;
 mod install;

@@ -1,0 +1,13 @@
+//! A preview that can be trusted, and a deploy that loses nothing.
+
+mod adoption;
+mod custom_readiness;
+mod diff;
+mod overlap;
+mod prune;
+mod readiness;
+mod replace;
+mod secrets;
+mod validation;
+mod webhooks;
+mod writes;
