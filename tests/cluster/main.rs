@@ -10,6 +10,7 @@ mod faults;
 mod harness;
 mod install;
 mod least_rights;
+mod pipelines;
 mod real_apps;
 mod request_counts;
 mod scalars;
