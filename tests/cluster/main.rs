@@ -9,6 +9,7 @@ mod deploy;
 mod faults;
 mod harness;
 mod install;
+mod kapp;
 mod least_rights;
 mod pipelines;
 mod real_apps;
