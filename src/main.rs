@@ -1,1 +1,8 @@
-fn main() {}
+//! The `appctl` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    appctl::cli::main(std::env::args_os().collect())
+}

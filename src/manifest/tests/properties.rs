@@ -1,7 +1,6 @@
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{parse, values};
@@ -72,12 +71,8 @@ fn parse_uncut(text: &str) -> Option<Vec<(Option<usize>, Value)>> {
     parsed.ok().map(|()| documents)
 }
 
-fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
-
 proptest! {
-    #![proptest_config(seeded(200))]
+    #![proptest_config(crate::seeded(200))]
 
     #[test]
     fn printed_documents_are_read_back(contents in vec(any_value(), 1..4)) {
@@ -93,7 +88,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(5000))]
+    #![proptest_config(crate::seeded(5000))]
 
     #[test]
     fn cutting_between_documents_changes_nothing(fragments in vec(select(FRAGMENTS), 0..12)) {

@@ -1,0 +1,195 @@
+//! The logs of an app's Pods, on request and during a deploy.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, select_all};
+use futures::{FutureExt, StreamExt};
+use itertools::Itertools;
+use tokio_util::sync::CancellationToken;
+
+use super::{App, DeployLogs, Error};
+use crate::cluster::{Detail, Query, Watches};
+use crate::object::json::{items, text};
+use crate::object::{Object, Resource, Selector, kinds};
+use crate::plan::Plan;
+use crate::rules::ResourceFilter;
+use crate::rules::annotations::{self, DEPLOY_LOGS_CONTAINERS, deploy_logs};
+use crate::run::Event;
+
+/// How long a finished deploy still passes on lines, since a Job's last ones trail its completion.
+const TRAILING_TIME: Duration = Duration::from_millis(500);
+
+/// Which logs to read.
+#[derive(Clone, Debug, Default)]
+pub struct LogOptions {
+    /// Go on with new lines and new Pods until cancelled.
+    pub follow: bool,
+    /// Begin this many lines before the end. `None` begins at the start.
+    pub lines: Option<u64>,
+    /// A pattern for Pod names, with `%` as a wildcard at either end.
+    pub pod_name: Option<String>,
+    /// Patterns for container names. Empty means all.
+    pub container_names: Vec<String>,
+}
+
+impl App {
+    /// Sends the log lines of the app's Pods to the listener.
+    ///
+    /// # Errors
+    /// If the app does not exist, or its Pods cannot be listed.
+    pub async fn logs(&self, options: &LogOptions) -> Result<(), Error> {
+        let namespaces = match self.find_record().await? {
+            Some(record) if record.inventory_is_complete => {
+                record.inventory.namespaces().into_iter().filter(|name| !name.is_empty()).collect()
+            }
+            _ => BTreeSet::from([String::new()]),
+        };
+        let queries = pod_queries(&self.selector().await?, &namespaces);
+        let is_wanted = |pod: &Object, container: &str| {
+            options.pod_name.as_ref().is_none_or(|pattern| ResourceFilter::is_like(pattern, pod.name()))
+                && (options.container_names.is_empty()
+                    || options.container_names.iter().any(|pattern| ResourceFilter::is_like(pattern, container)))
+        };
+        if options.follow {
+            return self.follow_pods(queries, options.lines, is_wanted, &self.cancel).await;
+        }
+        let pods = self.list_pods(&queries).await?;
+        let wanted: Vec<_> = pods
+            .iter()
+            .flat_map(|pod| started_containers(pod).map(move |(name, _)| (pod, name)))
+            .filter(|(pod, name)| is_wanted(pod, name))
+            .collect();
+        futures::future::join_all(
+            wanted
+                .into_iter()
+                .map(|(pod, container)| self.relay(pod.clone(), container.to_owned(), options.lines, false)),
+        )
+        .await;
+        Ok(())
+    }
+
+    /// Notes which Pods exist, and returns the work of relaying logs until `finished`.
+    pub(super) async fn deploy_logs<'a>(
+        &'a self,
+        plan: &Plan,
+        choice: DeployLogs,
+        finished: &'a CancellationToken,
+    ) -> impl Future<Output = ()> + use<'a> {
+        let has_logs = |object: &&Object| {
+            let pod = if object.is(kinds::POD) { Some(object.value()) } else { object.pod_template() };
+            pod.is_some_and(|pod| {
+                choice == DeployLogs::All
+                    || (choice == DeployLogs::Annotated
+                        && pod["metadata"]["annotations"].get(annotations::DEPLOY_LOGS).is_some())
+            })
+        };
+        let namespaces = plan
+            .own_changes()
+            .map(|change| &change.object)
+            .filter(has_logs)
+            .map(|object| object.namespace().to_owned())
+            .collect();
+        let queries = pod_queries(&plan.membership.selector, &namespaces);
+        let existing: HashSet<String> =
+            self.list_pods(&queries).await.unwrap_or_default().iter().map(|pod| pod.uid().to_owned()).collect();
+        let is_wanted = move |pod: &Object, container: &str| {
+            let is_due = match deploy_logs(pod) {
+                _ if choice == DeployLogs::All => return true,
+                Some(annotations::DeployLogs::New) => !existing.contains(pod.uid()),
+                Some(annotations::DeployLogs::Existing) => existing.contains(pod.uid()),
+                choice => choice.is_some(),
+            };
+            is_due
+                && pod
+                    .annotation(DEPLOY_LOGS_CONTAINERS)
+                    .is_none_or(|names| names.is_empty() || names.split(',').any(|name| name.trim() == container))
+        };
+        async move {
+            if !queries.is_empty()
+                && let Err(error) = self.follow_pods(queries, None, is_wanted, finished).await
+            {
+                (self.listener)(&Event::Warning(&error.to_string()));
+            }
+        }
+    }
+
+    async fn list_pods(&self, queries: &[Query]) -> Result<Vec<Object>, Error> {
+        let listings = futures::future::try_join_all(queries.iter().map(|query| self.cluster.list(query))).await;
+        Ok(listings
+            .map_err(Error::while_doing("Listing the app's Pods"))?
+            .into_iter()
+            .flat_map(|listing| listing.objects)
+            .collect())
+    }
+
+    async fn follow_pods(
+        &self,
+        queries: Vec<Query>,
+        lines: Option<u64>,
+        is_wanted: impl Fn(&Object, &str) -> bool,
+        until: &CancellationToken,
+    ) -> Result<(), Error> {
+        let watches = Watches::new(&self.cluster);
+        let trackers = queries.iter().map(|query| watches.track(query.clone(), None, None)).collect_vec();
+        let mut updates = select_all(
+            trackers
+                .into_iter()
+                .map(|tracker| {
+                    futures::stream::unfold(tracker, |mut tracker| async { Some((tracker.next_all().await, tracker)) })
+                        .boxed()
+                })
+                .collect_vec(),
+        );
+        let (mut relays, mut started) = (FuturesUnordered::new(), HashSet::new());
+        let mut is_last = false;
+        while !is_last {
+            let pods = tokio::select! {
+                Some(pods) = updates.next() => pods.map_err(Error::while_doing("Watching the app's Pods"))?,
+                Some(()) = relays.next() => continue,
+                () = until.cancelled() => {
+                    is_last = true;
+                    self.list_pods(&queries).await?
+                }
+            };
+            for pod in &pods {
+                for (container, restarts) in started_containers(pod).filter(|(container, _)| is_wanted(pod, container))
+                {
+                    if started.insert((pod.uid().to_owned(), container.to_owned(), restarts)) {
+                        relays.push(self.relay(pod.clone(), container.to_owned(), lines, true).boxed());
+                    }
+                }
+            }
+        }
+        let _ = tokio::time::timeout(TRAILING_TIME, relays.count()).await;
+        Ok(())
+    }
+
+    async fn relay(&self, pod: Object, container: String, lines: Option<u64>, follow: bool) {
+        match self.cluster.log(&pod, &container, lines, follow).await {
+            Ok(mut log) => {
+                while let Some(line) = log.next().await {
+                    (self.listener)(&Event::Log { pod: pod.name(), container: &container, line: &line });
+                }
+            }
+            Err(error) => (self.listener)(&Event::Warning(&format!(
+                "cannot read the log of {pod}, container {container}: {error}"
+            ))),
+        }
+    }
+}
+
+fn pod_queries(selector: &Selector, namespaces: &BTreeSet<String>) -> Vec<Query> {
+    let pods = Resource::core(kinds::POD, "pods");
+    namespaces.iter().map(|namespace| Query::new(&pods, namespace, Detail::Full).labelled(selector)).collect()
+}
+
+/// The containers that have a log, each with its count of restarts.
+fn started_containers(pod: &Object) -> impl Iterator<Item = (&str, i64)> {
+    let statuses =
+        items(&pod.status()["initContainerStatuses"]).iter().chain(items(&pod.status()["containerStatuses"]));
+    let has_run = |status: &&serde_json::Value| {
+        status["state"]["waiting"].is_null() || status["lastState"]["terminated"].is_object()
+    };
+    statuses.filter(has_run).map(|status| (text(&status["name"]), status["restartCount"].as_i64().unwrap_or(0)))
+}

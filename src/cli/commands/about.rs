@@ -1,0 +1,66 @@
+//! The commands that print one piece of text: label, deploy-config, version, completion and man.
+
+use serde_json::json;
+
+use crate::cli::exit::{Exit, Outcome};
+use crate::cli::flags::AppFlags;
+use crate::cli::session::Session;
+use crate::diff::to_yaml;
+use crate::rules::{KAPP_VERSION, default_config};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn print(session: &Session, text: &str) -> Outcome {
+    session.ui.block(text);
+    session.ui.document("Result", || json!({"text": text}));
+    Ok(())
+}
+
+pub async fn label(session: &Session, flags: &AppFlags) -> Outcome {
+    let app = session.app(flags).await?;
+    print(session, &session.interruptible(app.selector()).await?.to_string())
+}
+
+pub fn deploy_config(session: &Session) -> Outcome {
+    print(session, &format!("---\n{}", to_yaml(&default_config())))
+}
+
+pub fn version(session: &Session) -> Outcome {
+    // A script that checks kapp's version reads the third word of the first line.
+    match session.program.as_str() {
+        "kapp" => print(session, &format!("kapp version {KAPP_VERSION}\nappctl version {VERSION}\n")),
+        _ => print(session, &format!("appctl version {VERSION}\nstands in for kapp {KAPP_VERSION}\n")),
+    }
+}
+
+pub fn completion(session: &Session, shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::cli::command(&session.program), &session.program, &mut script);
+    print(session, &String::from_utf8_lossy(&script))
+}
+
+/// One page, with a section for each command.
+pub fn man(session: &Session) -> Outcome {
+    let (command, mut page) = (crate::cli::command("appctl").version(VERSION), Vec::new());
+    let rendered = clap_mangen::Man::new(command.clone())
+        .render(&mut page)
+        .and_then(|()| describe_commands(&command, "appctl", &mut page));
+    rendered.map_err(|error| Exit::usage(error.to_string()))?;
+    print(session, &String::from_utf8_lossy(&page))
+}
+
+fn describe_commands(parent: &clap::Command, path: &str, page: &mut Vec<u8>) -> std::io::Result<()> {
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let path = format!("{path} {}", command.get_name());
+        if command.get_arguments().next().is_some() {
+            let mut options = Vec::new();
+            clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
+            page.extend(
+                format!(".SH \"{}\"\n{}", path.to_uppercase(), String::from_utf8_lossy(&options).replace(".SH", ".SS"))
+                    .bytes(),
+            );
+        }
+        describe_commands(command, &path, page)?;
+    }
+    Ok(())
+}

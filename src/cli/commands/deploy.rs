@@ -1,0 +1,205 @@
+//! `deploy` and `diff`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::app::{App, DeployLogs, DeployOptions, Error, Operation, Preflight};
+use crate::cli::approval::{Job, carry_out, exit_status};
+use crate::cli::exit::{Exit, Outcome};
+use crate::cli::flags::{AppFlags, ChangeFlags, key_value};
+use crate::cli::session::{Session, variable};
+use crate::manifest::{self, Document, Source};
+use crate::plan::{AllowedScopes, Placement, Prune};
+
+pub const EXAMPLES: &str = "Examples:
+  appctl deploy -a shop -f config/ -c
+  helm template shop ./chart | appctl deploy -a shop -f - -y
+  appctl deploy -a shop -f config/ --diff-run -o markdown
+
+-h shows the usual flags, and --help all of them.";
+
+#[derive(Args)]
+pub struct DeployArgs {
+    #[command(flatten)]
+    app: AppFlags,
+    /// A file, a folder, a URL, or - for stdin; may be repeated
+    #[arg(short, long, required = true, value_delimiter = ',')]
+    file: Vec<Source>,
+    /// If the app does not exist, rename this one to it
+    #[arg(long, hide_short_help = true, value_name = "NAME")]
+    prev_app: Option<String>,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    pub changes: ChangeFlags,
+}
+
+/// What the deploy of an app and of an app group share.
+#[derive(Args)]
+pub struct InputFlags {
+    /// Take over objects that exist and belong to no app
+    #[arg(long)]
+    adopt: bool,
+    /// When to remove what left the input
+    #[arg(long, default_value = "after", value_name = "WHEN")]
+    prune: Prune,
+    /// Only add and update; remove nothing
+    #[arg(short, long)]
+    patch: bool,
+    /// Put every namespaced object in this namespace
+    #[arg(long, hide_short_help = true, value_name = "NAMESPACE")]
+    into_ns: Option<String>,
+    /// Move objects from one namespace to another; every namespace must be mapped
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = key_value, value_name = "FROM=TO")]
+    map_ns: Vec<(String, String)>,
+    /// Labels for the app's record
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = key_value, value_name = "KEY=VALUE")]
+    labels: Vec<(String, String)>,
+    /// Accept an input without objects, which removes all of the app's
+    #[arg(long, hide_short_help = true)]
+    pub dangerous_allow_empty_list_of_resources: bool,
+    /// Take objects from these apps of the same namespace
+    #[arg(
+        long,
+        alias = "ownership-override-allowed-apps",
+        hide_short_help = true,
+        value_delimiter = ',',
+        value_name = "NAME"
+    )]
+    dangerous_ownership_override_allowed_apps: Vec<String>,
+    /// Look for members of every kind, and not only of the recorded ones
+    #[arg(long, hide_short_help = true)]
+    dangerous_disable_gk_scoping: bool,
+    /// Add the app's label to selectors [default: only in an app that kapp created]
+    #[arg(long, hide_short_help = true, num_args = 0..=1, require_equals = true, default_missing_value = "true",
+          value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, value_name = "BOOL")]
+    default_label_scoping_rules: Option<bool>,
+    /// Refuse any scope that -n, --into-ns, --map-ns and the other --allow flags do not name
+    #[arg(long, hide_short_help = true)]
+    allow_check: bool,
+    /// With --allow-check, allow these namespaces
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "NAMESPACE")]
+    allow_ns: Vec<String>,
+    /// With --allow-check, allow all namespaces
+    #[arg(long, hide_short_help = true)]
+    allow_all_ns: bool,
+    /// With --allow-check, allow cluster-scoped objects
+    #[arg(long, hide_short_help = true)]
+    allow_cluster: bool,
+    /// Checks to run before asking, in place of those that the Config names
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "CHECK")]
+    preflight: Option<Vec<Preflight>>,
+    /// How many entries of history to keep
+    #[arg(long, hide_short_help = true, default_value_t = DeployOptions::default().history_limit, value_name = "NUMBER")]
+    app_changes_max_to_keep: usize,
+    /// Show the logs of Pods that have the deploy-logs annotation
+    #[arg(long, hide_short_help = true, default_value_t = true)]
+    logs: bool,
+    /// Show the logs of all the app's Pods
+    #[arg(long, hide_short_help = true)]
+    logs_all: bool,
+    /// Write the record's spec to this file
+    #[arg(long, hide_short_help = true, value_name = "FILE")]
+    app_metadata_file_output: Option<PathBuf>,
+    // The dry run finds existing objects anyway, and changes are always sorted.
+    #[arg(long = "existing-non-labeled-resources-check", hide = true)]
+    _existing_check: bool,
+    #[arg(long = "existing-non-labeled-resources-check-concurrency", hide = true)]
+    _existing_check_concurrency: Option<usize>,
+    #[arg(long = "sort", hide = true)]
+    _sort: bool,
+}
+
+impl InputFlags {
+    pub fn options(
+        &self,
+        session: &Session,
+        changes: &ChangeFlags,
+        default_namespace: String,
+        previous_name: Option<&String>,
+    ) -> DeployOptions {
+        let allowed = AllowedScopes {
+            namespaces: self.allow_ns.clone(),
+            all_namespaces: self.allow_all_ns,
+            cluster: self.allow_cluster,
+        };
+        DeployOptions {
+            changes: changes.options(&changes.apply, &session.global, previous_name),
+            placement: Placement {
+                default_namespace: Some(default_namespace),
+                into: self.into_ns.clone().filter(|namespace| !namespace.is_empty()),
+                map: self.map_ns.iter().cloned().collect(),
+                allowed: self.allow_check.then_some(allowed),
+            },
+            prune: (!self.patch).then_some(self.prune),
+            adopt: self.adopt,
+            adopt_from: self.dangerous_ownership_override_allowed_apps.clone(),
+            allow_empty: self.dangerous_allow_empty_list_of_resources,
+            search_all_kinds: self.dangerous_disable_gk_scoping,
+            narrow_selectors: self.default_label_scoping_rules,
+            default_update_strategy: changes.apply.apply_default_update_strategy,
+            trust_last_applied: changes.diff.diff_against_last_applied,
+            preflight: self.preflight.clone(),
+            record_labels: self.labels.iter().cloned().collect(),
+            migrate_record: variable("FQ_CONFIGMAP_NAMES").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+            history_limit: self.app_changes_max_to_keep,
+            logs: match (self.logs, self.logs_all) {
+                (_, true) => DeployLogs::All,
+                (true, _) => DeployLogs::Annotated,
+                _ => DeployLogs::Off,
+            },
+            preview: changes.is_preview(&session.global),
+            lock_timeout: changes.apply.wait_timeout,
+        }
+    }
+}
+
+pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
+    // The connection opens while the input is read.
+    let cluster = session.connect().await?;
+    let app = session.app_named(&cluster, &arguments.app.app, &arguments.app.place)?;
+    let options = arguments.input.options(
+        session,
+        &arguments.changes,
+        session.namespace(&cluster, &arguments.app.place),
+        arguments.prev_app.as_ref(),
+    );
+    let documents = read(session, &arguments.file).await?;
+    let has_changes = deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
+    exit_status(session, &arguments.changes, has_changes)
+}
+
+pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Vec<Document>> {
+    session.interruptible(async { Ok(manifest::read(sources).await?) }).await
+}
+
+/// Returns whether there were changes.
+pub async fn deploy(
+    session: &Session,
+    app: App,
+    documents: Vec<Document>,
+    options: &DeployOptions,
+    input: &InputFlags,
+    changes: &ChangeFlags,
+) -> Outcome<bool> {
+    let done = carry_out(session, app, changes, &changes.apply, Deploy { input: documents.into(), options }).await?;
+    if let Some(path) = &input.app_metadata_file_output {
+        let written = std::fs::write(path, done.operation.stored_metadata().await?);
+        written.map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
+    }
+    Ok(done.has_changes)
+}
+
+struct Deploy<'a> {
+    input: crate::app::Input,
+    options: &'a DeployOptions,
+}
+
+impl Job for Deploy<'_> {
+    const ALWAYS_ASKS: bool = false;
+
+    async fn plan(&mut self, app: &App) -> Result<Operation, Error> {
+        app.plan_deploy(self.input.clone(), self.options).await
+    }
+}

@@ -1,0 +1,192 @@
+//! `app-group`: one app for each folder of a directory.
+
+use std::path::{Path, PathBuf};
+
+use clap::parser::ValueSource;
+use clap::{Arg, Args, FromArgMatches, Subcommand};
+use serde_json::json;
+
+use super::deploy::InputFlags;
+use super::{delete, deploy};
+use crate::app::App;
+use crate::cli::approval::exit_status;
+use crate::cli::exit::{Exit, Outcome};
+use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags, in_go_style};
+use crate::cli::session::Session;
+use crate::cluster::Cluster;
+use crate::manifest::Source;
+
+const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
+const DELETE_PREFIX: &str = "delete-";
+
+#[derive(Subcommand)]
+pub enum GroupCommand {
+    /// Deploy an app GROUP-FOLDER for each folder, and delete the group's apps whose folder is gone
+    #[command(visible_aliases = ["d", "dep"])]
+    Deploy(Box<GroupDeployArgs>),
+    /// Delete all of the group's apps
+    Delete(Box<GroupDeleteArgs>),
+}
+
+#[derive(Args)]
+struct GroupFlags {
+    /// The group's name
+    #[arg(short, long, value_name = "NAME")]
+    group: String,
+    #[command(flatten)]
+    place: NamespaceFlags,
+}
+
+#[derive(Args)]
+pub struct GroupDeployArgs {
+    #[command(flatten)]
+    group: GroupFlags,
+    /// Holds one folder for each app
+    #[arg(short, long)]
+    directory: PathBuf,
+    #[command(flatten)]
+    input: InputFlags,
+    #[command(flatten)]
+    changes: ChangeFlags,
+}
+
+#[derive(Args)]
+pub struct GroupDeleteArgs {
+    #[command(flatten)]
+    group: GroupFlags,
+    #[command(flatten)]
+    changes: ChangeFlags,
+}
+
+impl GroupCommand {
+    pub fn change_flags(&self) -> &ChangeFlags {
+        match self {
+            Self::Deploy(arguments) => &arguments.changes,
+            Self::Delete(arguments) => &arguments.changes,
+        }
+    }
+}
+
+fn apply_flags() -> clap::Command {
+    in_go_style(ApplyFlags::augment_args(clap::Command::new("delete").no_binary_name(true)))
+}
+
+/// Gives `app-group deploy` a second set of apply flags, for the apps that it deletes.
+pub fn with_delete_flags(group: clap::Command) -> clap::Command {
+    let prefixed = |flag: &Arg| {
+        let name = format!("{DELETE_PREFIX}{}", flag.get_long().unwrap_or_default());
+        flag.clone().id(name.clone()).long(name).hide(true)
+    };
+    let note = "Each apply option has a twin, such as --delete-wait-timeout, for the apps that are deleted.";
+    group.mut_subcommand("deploy", |deploy| deploy.args(apply_flags().get_arguments().map(prefixed)).after_help(note))
+}
+
+fn delete_flags(session: &Session) -> Outcome<ApplyFlags> {
+    let matches = std::iter::successors(Some(&session.matches), |matches| Some(matches.subcommand()?.1))
+        .last()
+        .unwrap_or(&session.matches);
+    let given = |flag: &Arg| {
+        let (long, id) = (flag.get_long()?, format!("{DELETE_PREFIX}{}", flag.get_long()?));
+        let value =
+            matches.get_raw(&id).filter(|_| matches.value_source(&id) == Some(ValueSource::CommandLine))?.next()?;
+        Some(format!("--{long}={}", value.display()))
+    };
+    let arguments: Vec<String> = apply_flags().get_arguments().filter_map(given).collect();
+    let parsed =
+        apply_flags().try_get_matches_from(arguments).and_then(|matches| ApplyFlags::from_arg_matches(&matches));
+    parsed.map_err(|error| Exit::usage(error.to_string()))
+}
+
+pub async fn run(session: &Session, command: GroupCommand) -> Outcome {
+    let mut run = GroupRun { session, cluster: session.connect().await?, plans: Vec::new(), has_changes: false };
+    let outcome = match &command {
+        GroupCommand::Deploy(arguments) => run.deploy(arguments).await,
+        GroupCommand::Delete(arguments) => {
+            run.delete_except(&arguments.group, &[], &arguments.changes, &arguments.changes.apply).await
+        }
+    };
+    run.plans.extend(session.ui.take_document());
+    session.ui.document("Result", || json!({"plans": run.plans}));
+    outcome.and_then(|()| exit_status(session, command.change_flags(), run.has_changes))
+}
+
+struct GroupRun<'a> {
+    session: &'a Session,
+    cluster: Cluster,
+    plans: Vec<serde_json::Value>,
+    has_changes: bool,
+}
+
+impl GroupRun<'_> {
+    async fn deploy(&mut self, arguments: &GroupDeployArgs) -> Outcome {
+        let (session, GroupFlags { group, place }) = (self.session, &arguments.group);
+        let folders = folders_of(&arguments.directory)
+            .map_err(|error| Exit::usage(format!("Reading directory {}: {error}", arguments.directory.display())))?;
+        if folders.is_empty() && !arguments.input.dangerous_allow_empty_list_of_resources {
+            let directory = arguments.directory.display();
+            return Err(Exit::usage(format!(
+                "{directory} has no folders, so every app of the group would be deleted: pass --dangerous-allow-empty-list-of-resources if that is meant"
+            )));
+        }
+        let mut options =
+            arguments.input.options(session, &arguments.changes, session.namespace(&self.cluster, place), None);
+        options.record_labels.insert(GROUP_LABEL.to_owned(), group.clone());
+        // All input is read first, so that a broken file stops the run before any app has changed.
+        let mut apps = Vec::new();
+        for folder in folders {
+            let app = session.app_named(
+                &self.cluster,
+                &format!("{group}-{}", folder.file_name().unwrap_or_default().display()),
+                place,
+            )?;
+            apps.push((app, deploy::read(session, &[Source::Path(folder.clone())]).await?, folder));
+        }
+        let names: Vec<String> = apps.iter().map(|(app, ..)| app.name().to_owned()).collect();
+        for (app, documents, folder) in apps {
+            session.ui.line(&format!("--- deploying app {app} from {}", folder.display()));
+            self.has_changes |=
+                deploy::deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
+            self.plans.extend(session.ui.take_document());
+        }
+        if options.prune.is_none() {
+            return Ok(());
+        }
+        self.delete_except(&arguments.group, &names, &arguments.changes, &delete_flags(session)?).await
+    }
+
+    async fn delete_except(
+        &mut self,
+        flags: &GroupFlags,
+        staying: &[String],
+        changes: &ChangeFlags,
+        apply: &ApplyFlags,
+    ) -> Outcome {
+        let session = self.session;
+        let apps = session
+            .interruptible(App::list(&self.cluster, Some(&session.record_namespace(&self.cluster, &flags.place))))
+            .await?;
+        for summary in apps
+            .iter()
+            .filter(|app| app.record.label(GROUP_LABEL) == Some(&flags.group) && !staying.contains(&app.name))
+        {
+            let app = session.app_named(&self.cluster, &summary.name, &flags.place)?;
+            session.ui.line(&format!("--- deleting app {app}"));
+            self.has_changes |= delete::delete(session, app, changes, apply).await?;
+            self.plans.extend(session.ui.take_document());
+        }
+        Ok(())
+    }
+}
+
+/// A link that leads nowhere is an error, since the app behind it would otherwise be deleted.
+fn folders_of(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut folders = Vec::new();
+    for entry in std::fs::read_dir(directory)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.path().metadata()?.is_dir() {
+            folders.push(entry.path());
+        }
+    }
+    folders.sort();
+    Ok(folders)
+}

@@ -1,0 +1,78 @@
+//! `list`.
+
+use clap::Args;
+use console::Style;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::app::{App, AppSummary, OperationState};
+use crate::cli::exit::Outcome;
+use crate::cli::flags::{AgeAndLabelFlags, NamespaceFlags};
+use crate::cli::output::{Column, Table, age};
+use crate::cli::session::Session;
+
+#[derive(Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    place: NamespaceFlags,
+    /// List the apps of all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    filter: AgeAndLabelFlags,
+}
+
+pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
+    let (ui, cluster) = (&session.ui, session.connect().await?);
+    let namespace = (!arguments.all_namespaces).then(|| session.record_namespace(&cluster, &arguments.place));
+    let mut apps = session.interruptible(App::list(&cluster, namespace.as_deref())).await?;
+    let filter = arguments.filter.tests();
+    apps.retain(|app| filter.matches(&app.record));
+
+    ui.document("AppList", || {
+        let describe = |app: &AppSummary| {
+            let last_change = super::history::describe(&app.last_change);
+            json!({"name": app.name, "namespace": app.record.namespace(), "label": app.label, "lastChange": last_change, "lastOperation": app.last_operation})
+        };
+        json!({"apps": apps.iter().map(describe).collect::<Value>()})
+    });
+    ui.table(Table {
+        title: namespace
+            .map_or("Apps in all namespaces".to_owned(), |namespace| format!("Apps in namespace '{namespace}'")),
+        content: "apps",
+        columns: vec![
+            Column::NAMESPACE.hidden(!arguments.all_namespaces),
+            Column::NAME,
+            Column::new("namespaces", "Namespaces"),
+            Column::new("last_change_successful", "Lcs"),
+            Column::new("last_change_age", "Lca"),
+            Column::new("label", "Label").hidden(true),
+            Column::new("last_operation", "Last operation").hidden(true),
+        ],
+        rows: apps.iter().map(row).collect(),
+        notes: vec!["Lcs: Last Change Successful".into(), "Lca: Last Change Age".into()],
+        repeats_first: false,
+    })?;
+    let unfinished = apps.iter().filter_map(|app| {
+        Some((app, app.last_operation.as_ref().filter(|last| last.state != OperationState::Succeeded)?))
+    });
+    let lines = unfinished.map(|(app, operation)| format!("Last operation on '{}': {operation}", app.name)).join("\n");
+    if !lines.is_empty() {
+        ui.line(&lines);
+    }
+    Ok(())
+}
+
+fn row(app: &AppSummary) -> (Style, Vec<String>) {
+    let change = &app.last_change;
+    let cells = vec![
+        app.record.namespace().to_owned(),
+        app.name.clone(),
+        change.namespaces.iter().flatten().join(","),
+        change.successful.iter().join(""),
+        age(change.started_at),
+        app.label.clone(),
+        app.last_operation.iter().join(""),
+    ];
+    (if change.successful == Some(false) { Style::new().red() } else { Style::new() }, cells)
+}

@@ -1,0 +1,127 @@
+//! One module for each command.
+
+mod about;
+mod delete;
+mod deploy;
+pub mod group;
+mod history;
+mod inspect;
+mod list;
+mod logs;
+mod rename;
+mod why;
+
+use clap::{Args, Subcommand};
+
+use super::exit::{Exit, Outcome};
+use super::flags::{AppFlags, ChangeFlags, Format};
+use super::output::Manner;
+use super::session::Session;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what would change, ask, apply it, wait, and prune what left the input
+    #[command(visible_aliases = ["d", "dep"], after_help = deploy::EXAMPLES)]
+    Deploy(Box<deploy::DeployArgs>),
+    /// Show what a deploy would change; short for deploy --diff-run -c
+    Diff(Box<deploy::DeployArgs>),
+    /// Show all that would go, ask, delete it, and wait until it is gone
+    #[command(after_help = delete::EXAMPLES)]
+    Delete(Box<delete::DeleteArgs>),
+    /// Say what holds back the app's objects
+    Why(AppFlags),
+    /// List the app's objects
+    #[command(visible_alias = "i", aliases = ["is", "insp"])]
+    Inspect(Box<inspect::InspectArgs>),
+    /// List apps
+    #[command(visible_alias = "ls", alias = "l")]
+    List(Box<list::ListArgs>),
+    /// Print the logs of the app's Pods
+    Logs(logs::LogsArgs),
+    /// Print the label of the app's objects
+    Label(AppFlags),
+    /// Give the app another name, or move its record
+    Rename(rename::RenameArgs),
+    /// List or trim the app's history
+    #[command(subcommand, visible_alias = "ac", aliases = ["app-changes", "appchange", "appchanges"])]
+    AppChange(history::HistoryCommand),
+    /// Deploy or delete one app for each folder of a directory
+    #[command(subcommand, visible_alias = "ag", alias = "appgroup")]
+    AppGroup(group::GroupCommand),
+    /// Print the default Config
+    DeployConfig,
+    /// Print the version
+    Version,
+    /// Print a completion script
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+    #[command(hide = true, alias = "t", disable_help_flag = true)]
+    Tools(Ignored),
+    #[command(hide = true, aliases = ["cm", "cfg", "config-maps", "configmap", "configmaps"], disable_help_flag = true)]
+    ConfigMap(Ignored),
+    #[command(hide = true, aliases = ["sa", "service-accounts", "serviceaccount"], disable_help_flag = true)]
+    ServiceAccount(Ignored),
+}
+
+#[derive(Args)]
+pub struct Ignored {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    _arguments: Vec<String>,
+}
+
+impl Command {
+    fn change_flags(&self) -> Option<&ChangeFlags> {
+        match self {
+            Self::Deploy(arguments) | Self::Diff(arguments) => Some(&arguments.changes),
+            Self::Delete(arguments) => Some(&arguments.changes),
+            Self::AppGroup(command) => Some(command.change_flags()),
+            _ => None,
+        }
+    }
+
+    pub fn manner(&self) -> Manner {
+        Manner {
+            changes_things: self.change_flags().is_some(),
+            draws_graph: self.change_flags().is_some_and(|flags| flags.diff.graph.is_some()),
+            is_verbatim: matches!(self, Self::Completion { .. } | Self::Man),
+        }
+    }
+
+    pub async fn run(self, session: &Session) -> Outcome {
+        if session.global.output == Some(Format::Markdown) && self.change_flags().is_none() {
+            return Err(Exit::usage(
+                "-o markdown prints a plan, so it goes with deploy, diff and delete: use -o json here",
+            ));
+        }
+        let left_out = |name: &str, instead: &str| {
+            Err(Exit::usage(format!("kapp's '{name}' command is not part of appctl: use {instead}")))
+        };
+        match self {
+            Self::Deploy(arguments) => deploy::run(session, &arguments).await,
+            Self::Diff(mut arguments) => {
+                (arguments.changes.diff.diff_run, arguments.changes.diff.diff_changes) = (true, true);
+                deploy::run(session, &arguments).await
+            }
+            Self::Delete(arguments) => delete::run(session, &arguments).await,
+            Self::Why(flags) => why::run(session, &flags).await,
+            Self::Inspect(arguments) => inspect::run(session, &arguments).await,
+            Self::List(arguments) => list::run(session, &arguments).await,
+            Self::Logs(arguments) => logs::run(session, arguments).await,
+            Self::Label(flags) => about::label(session, &flags).await,
+            Self::Rename(arguments) => rename::run(session, &arguments).await,
+            Self::AppChange(command) => history::run(session, command).await,
+            Self::AppGroup(command) => group::run(session, command).await,
+            Self::DeployConfig => about::deploy_config(session),
+            Self::Version => about::version(session),
+            Self::Completion { shell } => about::completion(session, shell),
+            Self::Man => about::man(session),
+            Self::Tools(_) => left_out("tools", "'appctl diff', or a YAML diff tool"),
+            Self::ConfigMap(_) => left_out("config-map", "'kubectl get configmaps'"),
+            Self::ServiceAccount(_) => left_out("service-account", "'kubectl get serviceaccounts'"),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The command line: flags, prompts, tables and progress.
+
+mod approval;
+mod commands;
+mod exit;
+mod flags;
+mod output;
+mod session;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use tokio_util::sync::CancellationToken;
+
+use self::commands::Command;
+use self::exit::Exit;
+use self::flags::Global;
+use self::output::Ui;
+use self::session::Session;
+
+const EXAMPLES: &str = "Examples:
+  appctl diff -a shop -f config/       Show what a deploy would change
+  appctl deploy -a shop -f config/     Show it, ask, apply it and wait
+  appctl delete -a shop                Show all that would go, ask, and delete it
+  appctl why -a shop                   Say what is stuck, and on what";
+
+/// Deploy, preview and delete a labelled set of Kubernetes objects
+#[derive(Parser)]
+#[command(name = "appctl", after_help = EXAMPLES, arg_required_else_help = true, disable_version_flag = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the version
+    #[arg(short = 'v', long)]
+    version: bool,
+    #[command(flatten)]
+    global: Global,
+}
+
+/// The definition of every command and flag, for a program of this name.
+pub fn command(program: &str) -> clap::Command {
+    let cli = Cli::command().name(program.to_owned()).bin_name(invocation(program));
+    flags::in_go_style(cli.mut_subcommand("app-group", commands::group::with_delete_flags))
+}
+
+/// What a user types to run the program.
+fn invocation(program: &str) -> String {
+    program.strip_prefix("kubectl-").map_or(program.to_owned(), |plugin| format!("kubectl {plugin}"))
+}
+
+/// Runs the command line. The first argument is the name that the program was called by.
+pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    let program =
+        arguments.first().and_then(|path| Path::new(path).file_stem()?.to_str()).unwrap_or("appctl").to_owned();
+    let parsed = command(&program)
+        .try_get_matches_from(&arguments)
+        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let (cli, matches) = match parsed {
+        Ok(parsed) => parsed,
+        Err(help)
+            if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) =>
+        {
+            let _ = help.print();
+            return ExitCode::from(u8::from(help.use_stderr()));
+        }
+        Err(error) => {
+            let message = error.render().to_string();
+            return Ui::for_unparsed(&program, &arguments)
+                .finish(Err(Exit::usage(message.trim_start_matches("error: ").trim_end())));
+        }
+    };
+    let command = match cli.command {
+        _ if cli.version => Command::Version,
+        Some(command) => command,
+        None => {
+            return Ui::for_unparsed(&program, &arguments)
+                .finish(Err(Exit::usage("no command was given: --help lists them")));
+        }
+    };
+    let ui = Arc::new(Ui::new(&program, &cli.global, command.manner()));
+    let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return ui.finish(Err(Exit::usage(format!("cannot start: {error}")))),
+    };
+    let session = Session {
+        ui: Arc::clone(&ui),
+        global: cli.global,
+        cancel: CancellationToken::new(),
+        arguments,
+        matches,
+        program,
+    };
+    let outcome = runtime.block_on(async {
+        tokio::spawn(cancel_on_signal(session.cancel.clone()));
+        command.run(&session).await
+    });
+    // A thread may still be reading the prompt's answer.
+    runtime.shutdown_background();
+    ui.finish(outcome)
+}
+
+/// The first signal asks for a clean stop; the second does not ask.
+async fn cancel_on_signal(cancel: CancellationToken) {
+    stop_signal().await;
+    cancel.cancel();
+    stop_signal().await;
+    std::process::exit(exit::INTERRUPTED.into());
+}
+
+async fn stop_signal() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        tokio::select! {
+            _ = terminate.recv() => return,
+            Ok(()) = tokio::signal::ctrl_c() => return,
+        }
+    }
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending::<()>().await;
+    }
+}

@@ -1,0 +1,72 @@
+//! The documents of `-o json`. Within a version, fields are only ever added.
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use crate::app::{App, Operation};
+use crate::diff::DiffOptions;
+use crate::object::{Gap, Object};
+use crate::plan::{Adoption, Change, Plan};
+
+const API_VERSION: &str = "appctl/v1";
+
+pub(super) fn new(kind: &str, mut fields: Value) -> Value {
+    json_patch::merge(&mut fields, &json!({"apiVersion": API_VERSION, "kind": kind}));
+    fields
+}
+
+pub fn app(app: &App) -> Value {
+    json!({"name": app.name(), "namespace": app.namespace()})
+}
+
+pub fn object(object: &Object) -> Value {
+    let namespace = Some(object.namespace()).filter(|namespace| !namespace.is_empty());
+    json!({"apiVersion": object.api_version(), "kind": object.kind().kind, "namespace": namespace, "name": object.name()})
+}
+
+pub fn gaps(gaps: &[Gap]) -> Value {
+    gaps.iter().map(|gap| json!({"what": gap.to_string(), "reason": gap.reason})).collect()
+}
+
+pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
+    let plan = operation.plan();
+    let own: Vec<&Change> = plan.own_changes().collect();
+    json!({
+        "app": app(operation.app()),
+        "digest": plan.digest(),
+        "applied": false,
+        "changes": own.par_iter().map(|one| change(one, plan, options)).collect::<Vec<_>>(),
+        "dependents": plan.dependents().map(consequence).collect::<Value>(),
+        "collateral": plan.collateral().map(consequence).collect::<Value>(),
+        "kept": plan.kept.iter().map(|kept| json!({"object": object(&kept.object), "reason": kept.reason})).collect::<Value>(),
+        "unsearched": gaps(&plan.unsearched),
+        "warnings": plan.warnings,
+    })
+}
+
+fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
+    let adopted_from = change.adoption.as_ref().map(|adoption| match adoption {
+        Adoption::Unowned => "no app",
+        Adoption::FromApp(app) => app,
+    });
+    json!({
+        "object": object(&change.object),
+        "action": change.action.as_str(),
+        "wait": change.wait.as_str(),
+        "diff": change.diff(&plan.rules, options).to_string(),
+        "comparedLocally": change.compared_locally.is_some(),
+        "restartsPods": change.restarts_pods(),
+        "adoptedFrom": adopted_from,
+        "drift": change.drift(&plan.rules).iter().map(|drift| json!({"path": drift.path, "manager": drift.manager})).collect::<Value>(),
+        "volume": volume(change),
+    })
+}
+
+fn consequence(change: &Change) -> Value {
+    let root = change.cause.as_ref().and_then(|cause| cause.root.as_ref());
+    json!({"object": object(&change.object), "goesWith": root.map(object), "volume": volume(change)})
+}
+
+fn volume(change: &Change) -> Option<Value> {
+    change.volume.as_ref().map(|volume| json!({"name": volume.name, "reclaimPolicy": volume.reclaim_policy}))
+}

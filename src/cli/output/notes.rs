@@ -1,0 +1,122 @@
+//! What a plan has to say beyond its table, in words that text and Markdown share.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::object::{Gap, Object};
+use crate::plan::{Action, Adoption, Change, Plan, Volume};
+
+/// A section that only informs is cut to this many entries. One that says what is destroyed never is.
+const ENTRIES_SHOWN: usize = 20;
+
+pub struct Section {
+    pub title: &'static str,
+    pub entries: Vec<String>,
+}
+
+pub fn namespace_of(object: &Object) -> &str {
+    if object.namespace().is_empty() { "(cluster)" } else { object.namespace() }
+}
+
+pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
+    let brief = |mut entries: Vec<String>| {
+        if is_brief && entries.len() > ENTRIES_SHOWN {
+            let more = entries.split_off(ENTRIES_SHOWN).len();
+            entries.push(format!("and {more} more; -o json lists all"));
+        }
+        entries
+    };
+    let marks = plan
+        .own_changes()
+        .flat_map(|change| marks(change, plan).into_iter().map(|mark| format!("{}: {mark}", change.object)));
+    let volumes = plan
+        .changes
+        .iter()
+        .filter_map(|change| Some(format!("{}: {}", change.object, describe_volume(change.volume.as_ref()?))));
+    let sections = [
+        ("Take note", brief(marks.collect())),
+        ("Goes with its owner", by_root(plan.dependents())),
+        ("Collateral, which is not the app's", by_root(plan.collateral())),
+        ("Volumes", volumes.collect()),
+        ("Kept", brief(plan.kept.iter().map(|kept| format!("{}: {}", kept.object, kept.reason)).collect())),
+        ("Not checked by the server, so compared locally", brief(locally_compared(plan))),
+    ];
+    sections
+        .into_iter()
+        .filter(|(_, entries)| !entries.is_empty())
+        .map(|(title, entries)| Section { title, entries })
+        .collect()
+}
+
+fn marks(change: &Change, plan: &Plan) -> Vec<String> {
+    let action = match change.action {
+        Action::Replace => Some("replace: it is deleted, and created again"),
+        Action::Create if change.live.is_some() => Some("it is being deleted, and is created again once it is gone"),
+        Action::Detach => Some("it stays, and loses its reference to an owner that goes"),
+        Action::Wake => Some("wake: it is scaled from 0 to 1 first, to clear finalizers"),
+        _ => None,
+    };
+    let adoption = change.adoption.as_ref().map(|adoption| match adoption {
+        Adoption::Unowned => "adopt: it exists, and belongs to no app".to_owned(),
+        Adoption::FromApp(app) => format!("adopt: it is taken from {app}"),
+    });
+    let drift =
+        change.drift(&plan.rules).into_iter().map(|drift| format!("{} was changed by {}", drift.path, drift.manager));
+    let restart = change.restarts_pods().then_some("restarts Pods");
+    action.into_iter().chain(restart).map(str::to_owned).chain(adoption).chain(drift).collect()
+}
+
+/// A line for each root, with the count of each kind that it takes along.
+fn by_root<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<String> {
+    let mut roots: BTreeMap<String, BTreeMap<&str, usize>> = BTreeMap::new();
+    for change in changes {
+        let root = change
+            .cause
+            .as_ref()
+            .and_then(|cause| cause.root.as_ref())
+            .map_or("an owner that is already gone".to_owned(), Object::to_string);
+        *roots.entry(root).or_default().entry(&change.object.kind().kind).or_default() += 1;
+    }
+    let counted =
+        |kinds: BTreeMap<&str, usize>| kinds.into_iter().map(|(kind, count)| format!("{count} {kind}")).join(", ");
+    roots.into_iter().map(|(root, kinds)| format!("{root}: {}", counted(kinds))).collect()
+}
+
+fn describe_volume(volume: &Volume) -> String {
+    match (&volume.name, volume.reclaim_policy.as_deref()) {
+        (None, _) => "bound to no volume".to_owned(),
+        (Some(name), Some("Retain")) => format!("volume {name}, reclaim policy Retain: its data stays"),
+        (Some(name), Some(policy)) => format!("volume {name}, reclaim policy {policy}: its data is destroyed"),
+        (Some(name), None) => format!("volume {name}, whose reclaim policy cannot be read: its data may be destroyed"),
+    }
+}
+
+fn locally_compared(plan: &Plan) -> Vec<String> {
+    let by_reason = plan
+        .changes
+        .iter()
+        .filter_map(|change| Some((change.compared_locally.as_ref()?, &change.object)))
+        .into_group_map();
+    let describe = |(reason, objects): (&String, Vec<&Object>)| match objects.as_slice() {
+        [only] => format!("{only}: {reason}"),
+        several => format!("{} objects: {reason}", several.len()),
+    };
+    by_reason.into_iter().map(describe).sorted().collect()
+}
+
+/// One line on where appctl could not look.
+pub fn unsearched_line(gaps: &[Gap]) -> Option<String> {
+    const NAMED: usize = 5;
+    let (refused, failed): (Vec<&Gap>, Vec<&Gap>) = gaps.iter().partition(|gap| gap.forbidden);
+    let more = refused
+        .len()
+        .checked_sub(NAMED)
+        .filter(|more| *more > 0)
+        .map(|more| format!(" and {more} more"))
+        .unwrap_or_default();
+    let refused =
+        (!refused.is_empty()).then(|| format!("{}{more} (no right to list)", refused.iter().take(NAMED).join(", ")));
+    let parts = failed.iter().map(|gap| format!("{gap} ({})", gap.reason)).chain(refused).join("; ");
+    (!gaps.is_empty()).then(|| format!("Not searched: {}", super::one_line(&parts)))
+}

@@ -1,0 +1,140 @@
+//! A plan as text: kapp's diffs and table, followed by what kapp leaves unsaid.
+
+use console::Style;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{Column, Table, Ui, age, document, markdown, notes, printable};
+use crate::app::Operation;
+use crate::cli::exit::Outcome;
+use crate::cli::flags::{DiffFlags, Format};
+use crate::diff::{Diff, Line, LineKind};
+use crate::plan::{Change, Op, Plan, Wait};
+use crate::status::Readiness;
+
+/// Beyond this many, dependents are counted under their owners instead of getting rows of their own.
+const DEPENDENT_ROWS: usize = 100;
+
+pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
+    let (plan, app) = (operation.plan(), operation.app());
+    plan.warnings.iter().for_each(|warning| ui.warn(warning));
+    ui.document("Plan", || document::plan(operation, flags.options()));
+    if let Some(format) = flags.graph {
+        ui.artifact(&printable(&plan.draw(format)));
+    } else if ui.format == Some(Format::Markdown) {
+        ui.artifact(&printable(&markdown::plan(operation, flags.options())));
+    }
+    if operation.finds_nothing() {
+        ui.line(&format!("App {app} does not exist"));
+    } else {
+        if operation.is_partial_delete() {
+            ui.line(&format!("App {app} will not be fully deleted because some resources are excluded by filters"));
+        }
+        if flags.diff_changes && ui.format.is_none() {
+            show_diffs(ui, plan, flags);
+        }
+        if flags.diff_changes_yaml {
+            let manifests =
+                plan.changes.iter().filter_map(|change| Some((change, change.manifest(&plan.rules, flags.diff_mask)?)));
+            manifests.for_each(|(change, yaml)| {
+                ui.block(&printable(&format!("---\n# {}: {}\n{yaml}\n", change.op().as_str(), change.object)))
+            });
+        }
+        if flags.diff_summary {
+            ui.table(table(plan, ui.is_kapp_json()))?;
+        }
+    }
+    for section in notes::sections(plan, true) {
+        let entries = section.entries.iter().map(|entry| format!("\n  {}", super::one_line(entry))).join("");
+        ui.notice(&format!("{}:{entries}", section.title));
+    }
+    notes::unsearched_line(&plan.unsearched).iter().for_each(|line| ui.notice(line));
+    Ok(())
+}
+
+fn show_diffs(ui: &Ui, plan: &Plan, flags: &DiffFlags) {
+    let changes: Vec<&Change> = plan.own_changes().filter(|change| change.op() != Op::Noop).collect();
+    let texts: Vec<String> = changes
+        .par_iter()
+        .map(|change| diff_text(ui, &change.diff(&plan.rules, flags.options()), flags.diff_line_numbers))
+        .collect();
+    for (change, text) in changes.iter().zip(texts) {
+        ui.flow(
+            &format!("@@ {} {} @@", change.op().as_str(), super::one_line(&change.object.to_string())),
+            &Style::new().bold(),
+        );
+        ui.block(&text);
+    }
+}
+
+fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
+    let render = |line: &Line| {
+        let numbers = match (line.old_number, line.new_number) {
+            _ if !numbered => String::new(),
+            (Some(old), Some(new)) => format!("{old:3},{new:3} "),
+            (Some(old), None) => format!("{old:3}     "),
+            (None, Some(new)) => format!("    {new:3} "),
+            (None, None) => String::new(),
+        };
+        let style = match line.kind {
+            LineKind::Removed => Style::new().red(),
+            LineKind::Added => Style::new().green(),
+            LineKind::Same | LineKind::Gap => Style::new(),
+        };
+        let piece = |(changed, words): &(bool, String)| {
+            ui.paint(&if *changed { style.clone().reverse() } else { style.clone() }, &printable(words))
+        };
+        format!(
+            "{}{}\n",
+            ui.paint(&style, &format!("{numbers}{} ", line.sign())),
+            line.pieces.iter().map(piece).join("")
+        )
+    };
+    diff.lines.iter().map(render).collect()
+}
+
+fn table(plan: &Plan, has_room: bool) -> Table {
+    let lists_dependents =
+        has_room || plan.changes.iter().filter(|change| change.cause.is_some()).count() <= DEPENDENT_ROWS;
+    let row = |change: &Change| {
+        let (object, readiness) = (&change.object, change.live.as_ref().map(|live| Readiness::of(live, &plan.rules)));
+        let style = match change.op() {
+            Op::Create => Style::new().green(),
+            Op::Update => Style::new().yellow(),
+            Op::Delete => Style::new().red(),
+            Op::Noop | Op::Exists => Style::new(),
+        };
+        let cells = vec![
+            notes::namespace_of(object).to_owned(),
+            object.name().to_owned(),
+            object.kind().kind.clone(),
+            object.api_version().to_owned(),
+            age(change.live.as_ref().and_then(|live| live.created())),
+            if change.op() == Op::Noop { "" } else { change.op().as_str() }.to_owned(),
+            change.strategy(),
+            if change.wait == Wait::None { "" } else { change.wait.as_str() }.to_owned(),
+            readiness.as_ref().map(|readiness| readiness.state.as_str().to_owned()).unwrap_or_default(),
+            readiness.map(|readiness| readiness.message).unwrap_or_default(),
+        ];
+        (style, cells)
+    };
+    let [ops, waits] = plan.summary();
+    Table {
+        title: "Changes".to_owned(),
+        columns: vec![
+            Column::NAMESPACE,
+            Column::NAME,
+            Column::KIND,
+            Column::VERSION,
+            Column::AGE,
+            Column::new("op", "Op"),
+            Column::new("op_strategy", "Op st."),
+            Column::new("wait_to", "Wait to"),
+            Column::STATE,
+            Column::INFO,
+        ],
+        rows: plan.changes.iter().filter(|change| lists_dependents || !change.is_dependent()).map(row).collect(),
+        notes: vec![format!("Op:      {ops}"), format!("Wait to: {waits}")],
+        ..Table::default()
+    }
+}

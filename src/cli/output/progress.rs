@@ -1,0 +1,169 @@
+//! A run as it goes: a live display on a terminal, and kapp's lines in a pipe.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use console::Style;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::{Ui, one_line, printable};
+use crate::plan::{Action, Change};
+use crate::run::{Event, Listener, Tally};
+
+/// The live display names this many of the objects that it waits for.
+const WAITS_SHOWN: usize = 8;
+
+pub struct Progress {
+    ui: Arc<Ui>,
+    is_live: bool,
+    time_zone: std::sync::LazyLock<TimeZone>,
+    display: Mutex<Option<Display>>,
+}
+
+struct Display {
+    bar: ProgressBar,
+    waits: BTreeMap<String, String>,
+}
+
+impl Progress {
+    pub fn new(ui: &Arc<Ui>) -> Arc<Self> {
+        Arc::new(Self {
+            ui: Arc::clone(ui),
+            is_live: ui.is_live(),
+            time_zone: std::sync::LazyLock::new(TimeZone::system),
+            display: Mutex::default(),
+        })
+    }
+
+    pub fn listener(self: &Arc<Self>) -> Listener {
+        let progress = Arc::clone(self);
+        Arc::new(move |event| progress.show(event))
+    }
+
+    /// Takes the live display off the screen.
+    pub fn clear(&self) {
+        if let Some(display) = self.display.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            display.bar.finish_and_clear();
+        }
+    }
+
+    fn show(&self, event: &Event<'_>) {
+        let mut display = self.display.lock().unwrap_or_else(PoisonError::into_inner);
+        if let (true, None, Event::Applying(_, tally)) = (self.is_live, &*display, event) {
+            *display = Some(Display::new(*tally));
+        }
+        match display.as_mut() {
+            Some(live) => {
+                if !live.absorb(event) {
+                    live.bar.suspend(|| self.print(event));
+                }
+            }
+            None => self.print(event),
+        }
+    }
+
+    fn print(&self, event: &Event<'_>) {
+        let (plain, red) = (Style::new(), Style::new().red());
+        let banner = |text: String, tally: &Tally| {
+            self.say(&format!("---- {text} [{}/{} done] ----", tally.done, tally.total), &plain)
+        };
+        let detail = |text: &str| self.say(&format!(" ^ {text}"), &plain);
+        match event {
+            Event::WaitingForLock(holder) => {
+                self.ui.notice(&format!("Waiting for the app's lock, held by {}", one_line(holder)))
+            }
+            Event::Applying(count, tally) => banner(format!("applying {count} changes"), tally),
+            Event::Awaiting(count, tally) => banner(format!("waiting on {count} changes"), tally),
+            Event::Applied(change) => self.say(&format!("{} {}", change.op().as_str(), change.object), &plain),
+            Event::Retrying(change, reason) => {
+                self.say(&format!("{} {}", change.op().as_str(), change.object), &plain);
+                detail(&format!("Retryable error: {reason}"));
+            }
+            Event::Ongoing(change, reason) => {
+                self.say(&format!("ongoing: {}", waiting(change)), &plain);
+                detail(reason);
+            }
+            Event::Done(change, _) => self.say(&format!("ok: {}", waiting(change)), &plain),
+            Event::Failed(failure) => {
+                let object = failure.object.as_ref().map(|object| format!(" {object}")).unwrap_or_default();
+                self.say(&format!("fail: {}{object}", failure.doing.trim_start_matches("waiting on ")), &red);
+                failure.message.lines().for_each(|line| detail(line.trim()));
+            }
+            Event::Diagnosed(diagnosis) => {
+                for finding in &diagnosis.findings {
+                    self.say(&format!("ongoing: reconcile {}", finding.object), &plain);
+                    finding.reasons.iter().for_each(|reason| self.say(&format!(" L {reason}"), &plain));
+                }
+                diagnosis.suspects.iter().for_each(|suspect| detail(&format!("Likely cause: {suspect}")));
+            }
+            Event::Forced(object, finalizers) => {
+                let forced = format!(
+                    "Removed finalizers {} from {object} by force: what they guarded may have leaked outside the cluster",
+                    finalizers.join(", ")
+                );
+                self.ui.aside(&one_line(&forced));
+            }
+            Event::Warning(warning) => self.ui.warn(warning),
+            Event::Log { pod, container, line } => {
+                self.ui.block(&printable(&format!("logs | {pod} > {container} | {line}\n")))
+            }
+            Event::Completed(tally) => {
+                ["applying", "waiting"].iter().for_each(|stage| banner(format!("{stage} complete"), tally))
+            }
+        }
+    }
+
+    fn say(&self, text: &str, style: &Style) {
+        let time = self.time_zone.to_datetime(Timestamp::now());
+        self.ui.flow(&format!("{}: {}", time.strftime("%-I:%M:%S%p"), one_line(text)), style);
+    }
+}
+
+fn waiting(change: &Change) -> String {
+    format!("{} {}", if change.action == Action::Wake { "wake" } else { change.wait.as_str() }, change.object)
+}
+
+impl Display {
+    fn new(tally: Tally) -> Self {
+        let bar = ProgressBar::with_draw_target(Some(tally.total as u64), ProgressDrawTarget::stdout());
+        bar.set_style(
+            ProgressStyle::with_template("\n{spinner} [{bar:30}] {pos}/{len} done, {elapsed}{msg}")
+                .map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> ")),
+        );
+        bar.enable_steady_tick(Duration::from_millis(100));
+        Self { bar, waits: BTreeMap::new() }
+    }
+
+    /// Returns whether the display shows the event, so that it needs no line of its own.
+    fn absorb(&mut self, event: &Event<'_>) -> bool {
+        match event {
+            Event::Applying(..) | Event::Awaiting(..) | Event::Applied(_) => return true,
+            Event::Ongoing(change, reason) | Event::Retrying(change, reason) => {
+                drop(self.waits.insert(change.object.to_string(), (*reason).to_owned()))
+            }
+            Event::Done(change, tally) => {
+                self.bar.set_length(tally.total as u64);
+                self.bar.set_position(tally.done as u64);
+                self.waits.remove(&change.object.to_string());
+            }
+            _ => return false,
+        }
+        let lines = self
+            .waits
+            .iter()
+            .take(WAITS_SHOWN)
+            .map(|(object, reason)| format!("\n  {}", one_line(&format!("{object}: {reason}"))));
+        let more = self
+            .waits
+            .len()
+            .checked_sub(WAITS_SHOWN)
+            .filter(|more| *more > 0)
+            .map(|more| format!("\n  and {more} more"));
+        self.bar.set_message(lines.chain(more).join(""));
+        true
+    }
+}

@@ -1,0 +1,143 @@
+//! What every command starts from: the flags, the environment, the terminal and a way to the cluster.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::ArgMatches;
+use tokio_util::sync::CancellationToken;
+
+use super::exit::{Exit, Outcome};
+use super::flags::{AppFlags, Global, NamespaceFlags};
+use super::output::Ui;
+use crate::app::{App, Error};
+use crate::cluster::{Cluster, ConnectOptions, KubeconfigSource, Tracer};
+
+/// kapp's own default for `--kube-api-burst`.
+const DEFAULT_BURST: u32 = 1000;
+
+pub struct Session {
+    pub ui: Arc<Ui>,
+    pub global: Global,
+    pub cancel: CancellationToken,
+    pub program: String,
+    pub arguments: Vec<OsString>,
+    pub matches: ArgMatches,
+}
+
+/// The variable `APPCTL_<name>`, else `KAPP_<name>`.
+pub fn variable(name: &str) -> Option<String> {
+    ["APPCTL", "KAPP"]
+        .iter()
+        .find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty()))
+}
+
+/// A flag's value, else the variable's. As in kapp, an empty flag counts as not given.
+fn setting(flag: Option<&String>, name: &str) -> Option<String> {
+    flag.filter(|value| !value.is_empty()).cloned().or_else(|| variable(name))
+}
+
+impl Session {
+    pub async fn connect(&self) -> Outcome<Cluster> {
+        let global = &self.global;
+        if global.profile.is_some() || global.profile_output.is_some() {
+            return Err(Exit::usage(
+                "--profile and --profile-output profile Go programs, and are not supported; --debug times each request",
+            ));
+        }
+        let (kubeconfig, context) = match (
+            setting(global.kubeconfig_yaml.as_ref(), "KUBECONFIG_YAML"),
+            setting(global.kubeconfig.as_ref(), "KUBECONFIG"),
+        ) {
+            (Some(yaml), _) => (
+                KubeconfigSource::Yaml(yaml.replace("${KAPP_KUBERNETES_SERVICE_HOST_PORT}", &service_host_port())),
+                None,
+            ),
+            (None, file) => (
+                file.map_or(KubeconfigSource::Default, |file| KubeconfigSource::File(file.into())),
+                setting(global.kubeconfig_context.as_ref(), "KUBECONFIG_CONTEXT"),
+            ),
+        };
+        let ui = Arc::clone(&self.ui);
+        let tracer: Tracer = Arc::new(move |trace| {
+            let status = trace.status.map_or("no reply".to_owned(), |status| status.to_string());
+            ui.aside(&format!(
+                "{:.3}: debug: {} {} {status} in {:.1?}",
+                jiff::Timestamp::now(),
+                trace.method,
+                trace.path,
+                trace.elapsed
+            ));
+        });
+        let options = ConnectOptions {
+            kubeconfig,
+            context,
+            impersonate: global.impersonate.clone(),
+            impersonate_groups: global.as_group.clone(),
+            request_timeout: global.request_timeout,
+            rate_limit: global
+                .kube_api_qps
+                .filter(|qps| *qps > 0.0)
+                .map(|qps| (qps, global.kube_api_burst.unwrap_or(DEFAULT_BURST))),
+            named_namespaces_only: global.dangerous_scope_to_fallback_allowed_namespaces,
+            tracer: global.debug.then_some(tracer),
+        };
+        let cluster = self.interruptible(async { Ok(Cluster::connect(options).await?) }).await?;
+        self.ui.announce_cluster(cluster.server());
+        Ok(cluster)
+    }
+
+    pub fn namespace(&self, cluster: &Cluster, flags: &NamespaceFlags) -> String {
+        setting(flags.namespace.as_ref(), "NAMESPACE").unwrap_or_else(|| cluster.default_namespace().to_owned())
+    }
+
+    pub fn record_namespace(&self, cluster: &Cluster, flags: &NamespaceFlags) -> String {
+        flags.app_namespace.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| self.namespace(cluster, flags))
+    }
+
+    pub fn app_named(&self, cluster: &Cluster, name: &str, flags: &NamespaceFlags) -> Outcome<App> {
+        let who = ["USER", "HOSTNAME"].iter().filter_map(|name| std::env::var(name).ok()).collect::<Vec<_>>().join("@");
+        let holder = format!("{} {who} (process {})", self.program, std::process::id()).replace("  ", " ");
+        Ok(App::new(cluster, name, &self.record_namespace(cluster, flags))?
+            .with_holder(holder)
+            .with_cancellation(self.cancel.clone()))
+    }
+
+    pub async fn app(&self, flags: &AppFlags) -> Outcome<App> {
+        self.app_named(&self.connect().await?, &flags.app, &flags.place)
+    }
+
+    /// For work that only reads, and so can be dropped at any point.
+    pub async fn interruptible<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
+        Ok(self.cancel.run_until_cancelled(work).await.unwrap_or(Err(Error::Cancelled))?)
+    }
+
+    /// The command as it was typed, with `extra` in place of any `--collateral`.
+    pub fn command_with(&self, extra: &str) -> String {
+        let mut words = vec![super::invocation(&self.program)];
+        let mut arguments = self.arguments.iter().skip(1).map(|argument| argument.to_string_lossy());
+        while let Some(argument) = arguments.next() {
+            match argument.split('=').next().unwrap_or_default() {
+                // An inline kubeconfig holds credentials.
+                flag @ ("--collateral" | "--kubeconfig-yaml") => {
+                    if flag == argument {
+                        arguments.next();
+                    }
+                    words.extend((flag != "--collateral").then(|| format!("{flag}=...")));
+                }
+                _ if argument.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:/.,".contains(c))
+                    && !argument.is_empty() =>
+                {
+                    words.push(argument.into_owned())
+                }
+                _ => words.push(shlex::try_quote(&argument).map(|quoted| quoted.into_owned()).unwrap_or_default()),
+            }
+        }
+        format!("{} {extra}", words.join(" "))
+    }
+}
+
+fn service_host_port() -> String {
+    let [host, port] =
+        ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"].map(|name| std::env::var(name).unwrap_or_default());
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

@@ -1,0 +1,174 @@
+//! Reading objects: one, a collection, or many collections at once.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde::Deserialize;
+
+use super::request::{Call, path};
+use super::{ApiError, ApiErrorKind, Cluster};
+use crate::object::{Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
+
+const PAGE_SIZE: &str = "2000";
+/// Beyond this many namespaces, one list across all of them is cheaper than one for each.
+pub(super) const FEW_NAMESPACES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Detail {
+    Full,
+    Metadata,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Query {
+    pub resource: Arc<Resource>,
+    /// Empty for all namespaces.
+    pub namespace: String,
+    pub detail: Detail,
+    labels: String,
+    fields: String,
+}
+
+impl Query {
+    pub fn new(resource: &Arc<Resource>, namespace: &str, detail: Detail) -> Self {
+        Self {
+            resource: Arc::clone(resource),
+            namespace: namespace.to_owned(),
+            detail,
+            labels: String::new(),
+            fields: String::new(),
+        }
+    }
+
+    pub fn labelled(self, selector: &Selector) -> Self {
+        Self { labels: selector.to_string(), ..self }
+    }
+
+    pub fn with_field(self, field: &str, value: &str) -> Self {
+        let escaped = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        Self { fields: format!("{field}={escaped}"), ..self }
+    }
+
+    pub(super) fn path(&self, parameters: &[(&str, &str)]) -> String {
+        let selectors = [("labelSelector", self.labels.as_str()), ("fieldSelector", &self.fields)];
+        path(&self.resource, &self.namespace, &[], &[&selectors, parameters].concat())
+    }
+
+    pub(super) fn object_from(&self, decoded: Decoded) -> Object {
+        decoded.into_typed(&self.resource.api_version(), &self.resource.kind.kind, self.detail == Detail::Metadata)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub objects: Vec<Object>,
+    pub version: String,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    #[serde(default)]
+    metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta,
+    items: Option<Vec<Decoded>>,
+}
+
+/// A query for one kind in several namespaces. The namespace of the query itself is ignored.
+pub(crate) struct Search {
+    pub query: Query,
+    pub namespaces: BTreeSet<String>,
+    /// Also look in all other namespaces, if the caller may.
+    pub everywhere: bool,
+}
+
+type Keep<'a> = &'a (dyn Fn(&Object) -> bool + Sync);
+
+impl Cluster {
+    /// `None` if the object, or its kind, does not exist.
+    pub(crate) async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Object>, ApiError> {
+        match self.call(Call::get(path(resource, &id.namespace, &[&id.name], &[]))).await {
+            Ok(reply) => Ok(Some(reply.decode::<Decoded>().await?.into_object())),
+            Err(error) if error.is(ApiErrorKind::NotFound) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A kind that no longer exists has no objects, and an empty version.
+    pub(crate) async fn list(&self, query: &Query) -> Result<Listing, ApiError> {
+        self.list_keeping(query, &|_| true).await
+    }
+
+    async fn list_keeping(&self, query: &Query, keep: Keep<'_>) -> Result<Listing, ApiError> {
+        let accept = match query.detail {
+            Detail::Full => "application/json",
+            Detail::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+        };
+        let (mut objects, mut token) = (Vec::new(), String::new());
+        loop {
+            let call = Call { accept, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
+            let page: Page = match self.call(call).await {
+                Err(error) if error.is(ApiErrorKind::NotFound) => return Ok(Listing::default()),
+                reply => reply?.decode().await?,
+            };
+            objects.extend(page.items.into_iter().flatten().map(|item| query.object_from(item)).filter(keep));
+            token = page.metadata.continue_.unwrap_or_default();
+            if token.is_empty() {
+                return Ok(Listing { objects, version: page.metadata.resource_version.unwrap_or_default() });
+            }
+        }
+    }
+
+    /// Runs all searches at once. A list that fails becomes a gap, unless the cluster itself cannot be used.
+    pub(crate) async fn search(&self, searches: Vec<Search>, keep: Keep<'_>) -> Result<Survey, ApiError> {
+        let results = join_all(searches.iter().map(|search| self.search_one(search, keep))).await;
+        let (mut survey, mut seen) = (Survey::default(), HashSet::new());
+        for (search, results) in searches.iter().zip(results) {
+            for (extent, result) in results {
+                match result {
+                    // Some servers show one object under two groups.
+                    Ok(listing) => survey.objects.extend(
+                        listing
+                            .objects
+                            .into_iter()
+                            .filter(|object| seen.insert((object.uid().to_owned(), object.name().to_owned()))),
+                    ),
+                    Err(error) if matches!(error.kind, ApiErrorKind::Unauthorized | ApiErrorKind::Unreachable) => {
+                        return Err(error);
+                    }
+                    Err(error) => {
+                        let (kind, forbidden) = (search.query.resource.kind.clone(), error.is(ApiErrorKind::Forbidden));
+                        if extent != Extent::OtherNamespaces {
+                            survey.incomplete.insert(kind.clone());
+                        }
+                        survey.gaps.push(Gap { kind, reason: error.message, extent, forbidden });
+                    }
+                }
+            }
+        }
+        Ok(survey)
+    }
+
+    async fn search_one(&self, search: &Search, keep: Keep<'_>) -> Vec<(Extent, Result<Listing, ApiError>)> {
+        let list = async |namespace: &str| {
+            self.list_keeping(&Query { namespace: namespace.to_owned(), ..search.query.clone() }, keep).await
+        };
+        if !search.query.resource.namespaced {
+            return vec![(Extent::ClusterScope, list("").await)];
+        }
+        let namespaces: Vec<&String> = search.namespaces.iter().filter(|namespace| !namespace.is_empty()).collect();
+        let mut results = Vec::new();
+        if search.everywhere || namespaces.len() > FEW_NAMESPACES {
+            let across = match self.keeps_to_named_namespaces() {
+                true => Err(ApiError::new(ApiErrorKind::Forbidden, "only named namespaces are searched")),
+                false => list("").await,
+            };
+            if !across.as_ref().is_err_and(|error| error.is(ApiErrorKind::Forbidden)) {
+                return vec![(Extent::AllNamespaces, across)];
+            }
+            results.extend(search.everywhere.then_some((Extent::OtherNamespaces, across)));
+        }
+        let listings = join_all(namespaces.iter().map(|namespace| list(namespace))).await;
+        results.extend(namespaces.into_iter().map(|namespace| Extent::Namespace(namespace.clone())).zip(listings));
+        results
+    }
+}

@@ -1,0 +1,108 @@
+//! Everything that talks to the API server: discovery, lists, watches, writes and retries.
+
+mod credentials;
+mod discovery;
+mod error;
+mod kubeconfig;
+mod list;
+mod queries;
+mod request;
+mod transport;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use error::{ApiError, ApiErrorKind, ConnectError};
+pub use kubeconfig::KubeconfigSource;
+pub(crate) use list::{Detail, Query, Search};
+pub(crate) use request::Backoff;
+pub use request::RequestTrace;
+pub(crate) use watch::{Sighting, Watches};
+pub(crate) use write::{Deletion, Guard, Mode};
+
+/// A function that is told about every request.
+pub type Tracer = Arc<dyn Fn(&RequestTrace<'_>) + Send + Sync>;
+
+/// How to reach a cluster. The default finds it as kubectl does.
+#[derive(Clone)]
+pub struct ConnectOptions {
+    /// Where the kubeconfig is.
+    pub kubeconfig: KubeconfigSource,
+    /// A context other than the current one.
+    pub context: Option<String>,
+    /// Act as this user.
+    pub impersonate: Option<String>,
+    /// Act as a member of these groups.
+    pub impersonate_groups: Vec<String>,
+    /// The longest that one request may take.
+    pub request_timeout: Duration,
+    /// The most requests to send in a second, and how many may go at once before that applies.
+    pub rate_limit: Option<(f64, u32)>,
+    /// Never list across all namespaces.
+    pub named_namespaces_only: bool,
+    /// Is told about every request.
+    pub tracer: Option<Tracer>,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        Self {
+            kubeconfig: KubeconfigSource::Default,
+            context: None,
+            impersonate: None,
+            impersonate_groups: Vec::new(),
+            request_timeout: Duration::from_secs(60),
+            rate_limit: None,
+            named_namespaces_only: false,
+            tracer: None,
+        }
+    }
+}
+
+/// A connection to an API server. Clones share it.
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    server: String,
+    default_namespace: String,
+    transport: transport::Transport,
+    traffic: request::Traffic,
+    options: ConnectOptions,
+}
+
+impl Cluster {
+    /// Loads the kubeconfig and credentials. The connection itself opens in the background.
+    ///
+    /// # Errors
+    /// If the kubeconfig is missing or broken, or its credential plugin fails.
+    pub async fn connect(options: ConnectOptions) -> Result<Self, ConnectError> {
+        let (config, proxy) = kubeconfig::load(&options).await?;
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let default_namespace = config.default_namespace.clone();
+        let transport = transport::Transport::new(config, proxy).await?;
+        Ok(Self(Arc::new(Shared {
+            server,
+            default_namespace,
+            transport,
+            traffic: request::Traffic::default(),
+            options,
+        })))
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> &str {
+        &self.0.server
+    }
+
+    pub(crate) fn keeps_to_named_namespaces(&self) -> bool {
+        self.0.options.named_namespaces_only
+    }
+
+    /// The namespace of the kubeconfig context.
+    pub fn default_namespace(&self) -> &str {
+        &self.0.default_namespace
+    }
+}

@@ -1,0 +1,76 @@
+//! Questions to the server that are more than a list: who am I, may I, does this Service answer, what did a Pod say.
+
+use futures::{Stream, StreamExt};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::request::{Call, path};
+use super::{ApiError, Cluster, Detail, Query};
+use crate::object::json::items;
+use crate::object::{Catalog, Object, ObjectId, Resource, Selector, kinds};
+
+impl Cluster {
+    /// The caller's `username` and `groups`.
+    pub(crate) async fn user_info(&self) -> Result<Value, ApiError> {
+        let review = self.review("authentication.k8s.io", "SelfSubjectReview", Value::Null).await?;
+        Ok(review["status"]["userInfo"].clone())
+    }
+
+    pub(crate) async fn is_allowed(&self, verb: &str, resource: &Resource, id: &ObjectId) -> Result<bool, ApiError> {
+        let attributes = json!({"verb": verb, "group": resource.kind.group, "resource": resource.plural, "namespace": id.namespace, "name": id.name});
+        let review = self
+            .review("authorization.k8s.io", "SelfSubjectAccessReview", json!({"resourceAttributes": attributes}))
+            .await?;
+        Ok(review["status"]["allowed"] == true)
+    }
+
+    async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
+        let mut body = json!({"apiVersion": format!("{group}/v1"), "kind": kind});
+        if !spec.is_null() {
+            body["spec"] = spec;
+        }
+        let call = Call::write(
+            Method::POST,
+            format!("/apis/{group}/v1/{}s", kind.to_lowercase()),
+            "application/json",
+            body.to_string(),
+        );
+        self.call(Call { is_read: true, ..call }).await?.decode().await
+    }
+
+    /// Whether the Service is known to lead nowhere. What cannot be checked counts as alive.
+    pub(crate) async fn is_dead(&self, catalog: &Catalog, namespace: &str, name: &str) -> bool {
+        let (Some(services), Some(slices)) =
+            (catalog.preferred(&kinds::SERVICE.into()), catalog.preferred(&kinds::ENDPOINT_SLICE.into()))
+        else {
+            return false;
+        };
+        let slices =
+            Query::new(slices, namespace, Detail::Full).labelled(&Selector::equal("kubernetes.io/service-name", name));
+        let id = ObjectId::new(kinds::SERVICE, namespace, name);
+        match tokio::join!(self.get(services, &id), self.list(&slices)) {
+            (Ok(None), _) => true,
+            (Ok(Some(service)), Ok(slices)) => {
+                let mut endpoints = slices.objects.iter().flat_map(|slice| items(&slice.value()["endpoints"]));
+                service.spec()["type"] != "ExternalName"
+                    && endpoints.all(|endpoint| endpoint["conditions"]["ready"] == false)
+            }
+            _ => false,
+        }
+    }
+
+    /// The lines of a container's log, from the last `tail` of them on.
+    pub(crate) async fn log(
+        &self,
+        pod: &Object,
+        container: &str,
+        tail: Option<u64>,
+        follow: bool,
+    ) -> Result<impl Stream<Item = String> + Unpin + use<>, ApiError> {
+        let tail = tail.map(|lines| lines.to_string()).unwrap_or_default();
+        let parameters = [("container", container), ("tailLines", &tail), ("follow", if follow { "true" } else { "" })];
+        let target = path(&Resource::core(kinds::POD, "pods"), pod.namespace(), &[pod.name(), "log"], &parameters);
+        let lines = self.lines(&Call { accept: "*/*", ..Call::get(target) }, self.stream_lane()).await?;
+        Ok(lines.map(|line| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned()))
+    }
+}

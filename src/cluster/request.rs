@@ -1,0 +1,289 @@
+//! One request: its address, its place in the queue, its deadline and its retries.
+
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt};
+use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT, WARNING};
+use http::{HeaderMap, Method, Request, Response};
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::error::chain;
+use super::transport::Lane;
+use super::{ApiError, ApiErrorKind, Cluster};
+use crate::object::Resource;
+
+/// Leaves room among a connection's 100 streams for the lock's renewal.
+const MAX_IN_FLIGHT: usize = 96;
+/// How often a read is tried before its error is believed. Writes are retried by the runner.
+const READ_ATTEMPTS: u32 = 4;
+/// A reply of this size is decoded on another thread.
+const LARGE_REPLY: usize = 64 << 10;
+const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// A finished request. It never holds a body.
+#[derive(Debug)]
+pub struct RequestTrace<'a> {
+    /// The HTTP method.
+    pub method: &'a str,
+    /// The path and query.
+    pub path: &'a str,
+    /// `None` if no reply came.
+    pub status: Option<u16>,
+    /// Until the reply's headers came.
+    pub elapsed: Duration,
+}
+
+/// Growing pauses between attempts.
+pub(crate) struct Backoff(Duration);
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self(Duration::from_millis(20))
+    }
+}
+
+impl Backoff {
+    pub async fn pause(&mut self) {
+        sleep(self.0).await;
+        self.0 = (self.0 * 2).min(Duration::from_secs(1));
+    }
+}
+
+/// What all requests of one client share.
+pub(super) struct Traffic {
+    slots: Semaphore,
+    /// When the server last asked us to come back.
+    resume_at: Mutex<Instant>,
+    /// When the rate limit's bucket will be full again.
+    refilled_at: Mutex<Instant>,
+    streams_opened: AtomicUsize,
+    /// The server's clock at its last reply, in Unix seconds.
+    server_time: AtomicI64,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        Self {
+            slots: Semaphore::new(MAX_IN_FLIGHT),
+            resume_at: Mutex::new(Instant::now()),
+            refilled_at: Mutex::new(Instant::now()),
+            streams_opened: AtomicUsize::new(0),
+            server_time: AtomicI64::new(0),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Call {
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, Bytes)>,
+    /// It changes nothing, so it can simply be sent again.
+    pub is_read: bool,
+    /// It does not queue behind other requests.
+    pub is_urgent: bool,
+}
+
+impl Call {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, accept: "application/json", body: None, is_read: true, is_urgent: false }
+    }
+
+    pub fn write(method: Method, path: String, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { method, body: Some((content_type, body.into())), is_read: false, ..Self::get(path) }
+    }
+}
+
+/// The path of a collection, or of one object in it. Empty parts and parameters are left out.
+pub(super) fn path(resource: &Resource, namespace: &str, tail: &[&str], parameters: &[(&str, &str)]) -> String {
+    let group: &[&str] = if resource.kind.group.is_empty() { &["api"] } else { &["apis", &resource.kind.group] };
+    let scope: &[&str] = if resource.namespaced && !namespace.is_empty() { &["namespaces", namespace] } else { &[] };
+    let segments = [group, &[&resource.version], scope, &[&resource.plural], tail].concat();
+    let mut path: String =
+        segments.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, PATH_SEGMENT))).collect();
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()))
+        .finish();
+    if !query.is_empty() {
+        path.extend(["?", &query]);
+    }
+    path
+}
+
+pub(super) struct Reply {
+    pub body: Bytes,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    pub async fn decode<T: DeserializeOwned + Send + 'static>(self) -> Result<T, ApiError> {
+        // Only the position is kept, since the parser's message may quote a value.
+        let garbled = |column: usize| {
+            ApiError::new(
+                ApiErrorKind::Unavailable,
+                format!("the reply is not what a Kubernetes API server sends (byte {column})"),
+            )
+        };
+        let is_large = self.body.len() > LARGE_REPLY;
+        let decode = move || serde_json::from_slice(&self.body).map_err(|error| garbled(error.column()));
+        if is_large { tokio::task::spawn_blocking(decode).await.unwrap_or_else(|_| Err(garbled(0))) } else { decode() }
+    }
+}
+
+impl Cluster {
+    /// Sends the request. It is sent again while the server throttles, and a read also after a passing failure.
+    pub(super) async fn call(&self, call: Call) -> Result<Reply, ApiError> {
+        let (mut backoff, mut attempts) = (Backoff::default(), 0);
+        let patience = self.0.options.request_timeout;
+        let mut first_reply = None;
+        loop {
+            let error = match self.attempt(&call).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            attempts += 1;
+            let is_worth_repeating = match error.kind {
+                ApiErrorKind::Throttled => first_reply.get_or_insert_with(Instant::now).elapsed() < patience,
+                ApiErrorKind::Unavailable | ApiErrorKind::Unreachable => call.is_read && attempts < READ_ATTEMPTS,
+                _ => false,
+            };
+            if !is_worth_repeating {
+                return Err(error);
+            }
+            if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
+                *self.0.traffic.resume_at.lock().unwrap_or_else(PoisonError::into_inner) =
+                    Instant::now() + pause.min(patience);
+            }
+            backoff.pause().await;
+        }
+    }
+
+    async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
+        let _slot = if call.is_urgent { None } else { self.await_turn().await };
+        self.in_time(async {
+            let (head, body) = self.exchange(call, Lane::Requests).await?.into_parts();
+            let body = body.collect().await.map_err(|error| self.unreachable(&chain(&error)))?.to_bytes();
+            Ok(Reply { body, warnings: warnings(&head.headers) })
+        })
+        .await
+    }
+
+    async fn await_turn(&self) -> Option<tokio::sync::SemaphorePermit<'_>> {
+        let traffic = &self.0.traffic;
+        let slot = traffic.slots.acquire().await.ok();
+        let mut turn = *traffic.resume_at.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((per_second, burst)) = self.0.options.rate_limit {
+            let interval = Duration::try_from_secs_f64(per_second.recip()).unwrap_or_default();
+            let mut refilled_at = traffic.refilled_at.lock().unwrap_or_else(PoisonError::into_inner);
+            *refilled_at = Instant::now().max(*refilled_at) + interval;
+            turn = turn.max(refilled_at.checked_sub(interval.saturating_mul(burst)).unwrap_or(turn));
+        }
+        if turn > Instant::now() {
+            sleep_until(turn).await;
+        }
+        slot
+    }
+
+    /// A connection for a new series of long-lived requests.
+    pub(super) fn stream_lane(&self) -> Lane {
+        Lane::Streams(self.0.traffic.streams_opened.fetch_add(1, Ordering::Relaxed) / MAX_IN_FLIGHT)
+    }
+
+    /// Starts the handshake of the connection that watches will use.
+    pub(crate) fn prepare_to_watch(&self) {
+        self.0.transport.open(Lane::Streams(0));
+    }
+
+    /// Sends a request whose reply is a series of lines. Only the wait for its start is limited.
+    pub(super) async fn lines(
+        &self,
+        call: &Call,
+        lane: Lane,
+    ) -> Result<impl Stream<Item = Vec<u8>> + Unpin + use<>, ApiError> {
+        let body = self.in_time(self.exchange(call, lane)).await?.into_body();
+        let reader = body.into_data_stream().map_err(std::io::Error::other).into_async_read();
+        let lines = futures::stream::unfold(reader, |mut reader| async move {
+            let mut line = Vec::new();
+            reader.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0).then_some((line, reader))
+        });
+        Ok(lines.boxed())
+    }
+
+    async fn exchange(&self, call: &Call, lane: Lane) -> Result<Response<Body>, ApiError> {
+        let mut request = Request::builder()
+            .method(call.method.clone())
+            .uri(&call.path)
+            .extension(lane)
+            .header(ACCEPT, call.accept)
+            .header(USER_AGENT, concat!("appctl/", env!("CARGO_PKG_VERSION")));
+        if let Some((content_type, _)) = &call.body {
+            request = request.header(CONTENT_TYPE, *content_type);
+        }
+        let body = call.body.as_ref().map_or_else(Body::empty, |(_, bytes)| bytes.clone().into());
+        let request = request.body(body).map_err(|error| ApiError::new(ApiErrorKind::Invalid, error.to_string()))?;
+
+        let started = Instant::now();
+        let response = self.0.transport.send(request).await.map_err(|error| self.unreachable(&chain(&*error)));
+        if let Some(tracer) = &self.0.options.tracer {
+            let status = response.as_ref().ok().map(|response| response.status().as_u16());
+            tracer(&RequestTrace {
+                method: call.method.as_str(),
+                path: &call.path,
+                status,
+                elapsed: started.elapsed(),
+            });
+        }
+        let response = response?;
+        if let Some(date) = header(response.headers(), &DATE)
+            .and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok())
+        {
+            self.0.traffic.server_time.store(date.as_second(), Ordering::Relaxed);
+        }
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let retry_after = header(response.headers(), &RETRY_AFTER)
+            .and_then(|seconds| seconds.parse::<u32>().ok())
+            .map(|seconds| Duration::from_secs(seconds.into()));
+        let code = response.status().as_u16();
+        let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        Err(ApiError { retry_after, ..ApiError::from_reply(code, &body) })
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+        let limit = self.0.options.request_timeout;
+        timeout(limit, work)
+            .await
+            .unwrap_or_else(|_| Err(self.unreachable(&format!("timed out after {limit:?} (--request-timeout)"))))
+    }
+
+    fn unreachable(&self, cause: &str) -> ApiError {
+        ApiError::new(ApiErrorKind::Unreachable, format!("cannot reach the cluster at {}: {cause}", self.server()))
+    }
+
+    /// The server's clock at its last reply, to the second.
+    pub(crate) fn server_time(&self) -> Timestamp {
+        Timestamp::from_second(self.0.traffic.server_time.load(Ordering::Relaxed)).unwrap_or_default()
+    }
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &http::HeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The texts of headers such as `299 - "spec.foo is deprecated"`.
+fn warnings(headers: &HeaderMap) -> Vec<String> {
+    let quoted =
+        headers.get_all(WARNING).iter().filter_map(|value| value.as_bytes().splitn(3, |byte| *byte == b' ').nth(2));
+    quoted.filter_map(|text| serde_json::from_slice(text).ok()).collect()
+}

@@ -1,0 +1,165 @@
+//! Changing objects. Every write is guarded, so that it never lands on an object other than the one meant.
+
+use http::Method;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::request::{Call, Reply, path};
+use super::{ApiError, ApiErrorKind, Cluster};
+use crate::diff::redact;
+use crate::object::json::{entries, escape_controls, put};
+use crate::object::{Decoded, Object, Resource, keys};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Real,
+    /// A real write that does not queue behind others.
+    Urgent,
+    DryRun,
+}
+
+/// What the server must find for a write to go ahead.
+#[derive(Clone, Copy)]
+pub(crate) enum Guard<'a> {
+    /// Anything of that name, for names that only appctl uses.
+    None,
+    Absent,
+    /// This object, in any state.
+    Same(&'a Object),
+    /// This object, in this state.
+    Unchanged(&'a Object),
+}
+
+impl<'a> Guard<'a> {
+    fn preconditions(self) -> Vec<(&'static str, &'a str)> {
+        match self {
+            Self::None => Vec::new(),
+            // No live object has this version, and the server ignores it when it creates one.
+            Self::Absent => vec![("resourceVersion", "1")],
+            Self::Same(live) => vec![("uid", live.uid())],
+            Self::Unchanged(live) => vec![("uid", live.uid()), ("resourceVersion", live.resource_version())],
+        }
+    }
+}
+
+/// The reply to a write. Most are never looked at, so it is decoded on demand.
+pub(crate) struct Written {
+    reply: Reply,
+    pub warnings: Vec<String>,
+}
+
+impl Written {
+    pub async fn object(self) -> Result<Object, ApiError> {
+        Ok(self.reply.decode::<Decoded>().await?.into_object())
+    }
+}
+
+pub(crate) enum Deletion {
+    Gone,
+    /// The object as it is while something holds it back.
+    Pending(Object),
+}
+
+impl Cluster {
+    /// Server-side apply, taking over any declared field that another manager owns.
+    pub(crate) async fn apply(
+        &self,
+        resource: &Resource,
+        object: &Object,
+        guard: Guard<'_>,
+        mode: Mode,
+    ) -> Result<Written, ApiError> {
+        let mut metadata = object.metadata().clone();
+        guard.preconditions().into_iter().for_each(|(field, value)| put(&mut metadata, &[field], value));
+        // The server reads an apply as YAML, which folds or refuses some characters unless they are escaped.
+        let body = escape_controls(serde_json::to_string(&WithMetadata(object.value(), &metadata)).unwrap_or_default());
+        let target = path(
+            resource,
+            object.namespace(),
+            &[object.name()],
+            &[&parameters(mode)[..], &[("force", "true")]].concat(),
+        );
+        self.write(Call::write(Method::PATCH, target, "application/apply-patch+yaml", body), object, mode).await
+    }
+
+    pub(crate) async fn create(&self, resource: &Resource, object: &Object, mode: Mode) -> Result<Written, ApiError> {
+        let target = path(resource, object.namespace(), &[], &parameters(mode));
+        self.write(Call::write(Method::POST, target, "application/json", object.value().to_string()), object, mode)
+            .await
+    }
+
+    /// A JSON merge patch on the guard's object.
+    pub(crate) async fn merge(
+        &self,
+        resource: &Resource,
+        live: &Object,
+        mut patch: Value,
+        guard: Guard<'_>,
+        mode: Mode,
+    ) -> Result<Written, ApiError> {
+        guard.preconditions().into_iter().for_each(|(field, value)| put(&mut patch, &["metadata", field], value));
+        let target = path(resource, live.namespace(), &[live.name()], &parameters(mode));
+        self.write(Call::write(Method::PATCH, target, "application/merge-patch+json", patch.to_string()), live, mode)
+            .await
+    }
+
+    /// What the server would make of `live` if it were changed into `wanted`.
+    pub(crate) async fn preview_update(
+        &self,
+        resource: &Resource,
+        live: &Object,
+        wanted: &Object,
+    ) -> Result<Written, ApiError> {
+        let patch = json!(json_patch::diff(live.value(), wanted.value())).to_string();
+        let target = path(
+            resource,
+            live.namespace(),
+            &[live.name()],
+            &[&parameters(Mode::DryRun)[..], &[("fieldValidation", "Strict")]].concat(),
+        );
+        let call = Call::write(Method::PATCH, target, "application/json-patch+json", patch);
+        self.write(call, wanted, Mode::DryRun).await.map_err(|error| error.about(live))
+    }
+
+    /// Deletes in the background, so that dependents follow. An object that is not found is gone.
+    pub(crate) async fn delete(
+        &self,
+        resource: &Resource,
+        live: &Object,
+        guard: Guard<'_>,
+    ) -> Result<Deletion, ApiError> {
+        let preconditions: Value = guard.preconditions().into_iter().collect();
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        let target = path(resource, live.namespace(), &[live.name()], &[]);
+        match self
+            .write(Call::write(Method::DELETE, target, "application/json", options.to_string()), live, Mode::Real)
+            .await
+        {
+            Ok(written) => Ok(Some(written.object().await?)
+                .filter(Object::is_terminating)
+                .map_or(Deletion::Gone, Deletion::Pending)),
+            Err(error) if error.is(ApiErrorKind::NotFound) => Ok(Deletion::Gone),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn write(&self, call: Call, subject: &Object, mode: Mode) -> Result<Written, ApiError> {
+        let call = Call { is_read: mode == Mode::DryRun, is_urgent: mode == Mode::Urgent, ..call };
+        let reply = self.call(call).await.map_err(|error| error.about(subject))?;
+        Ok(Written { warnings: reply.warnings.iter().map(|warning| redact(warning, subject)).collect(), reply })
+    }
+}
+
+fn parameters(mode: Mode) -> [(&'static str, &'static str); 2] {
+    [("fieldManager", keys::FIELD_MANAGER), ("dryRun", if mode == Mode::DryRun { "All" } else { "" })]
+}
+
+/// An object with other metadata, which saves copying the rest of it.
+struct WithMetadata<'a>(&'a Value, &'a Value);
+
+impl Serialize for WithMetadata<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer
+            .collect_map(entries(self.0).map(|(key, value)| (key, if key == "metadata" { self.1 } else { value })))
+    }
+}

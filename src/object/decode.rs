@@ -1,0 +1,110 @@
+//! Objects from the server's JSON.
+//!
+//! Field sets are often larger than the object and seldom needed, so they stay text until asked for.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::json::put;
+use super::{Inner, Object, ObjectId};
+
+/// One entry of `metadata.managedFields`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct FieldManager {
+    pub manager: String,
+    pub operation: String,
+    pub api_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<jiff::Timestamp>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub subresource: String,
+    pub fields_type: String,
+    pub fields_v1: Option<Box<RawValue>>,
+}
+
+impl FieldManager {
+    /// The fields that it owns, as a tree with keys such as `f:spec`, `k:{"name":"main"}` and `v:"x"`.
+    pub fn fields(&self) -> Value {
+        self.fields_v1.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+}
+
+/// An object as it came over the wire.
+pub(crate) struct Decoded {
+    pub value: Value,
+    managers: Vec<FieldManager>,
+}
+
+impl Decoded {
+    pub fn into_object(self) -> Object {
+        self.finish(false)
+    }
+
+    /// For list items and partial objects, which do not state their own type.
+    pub fn into_typed(mut self, api_version: &str, kind: &str, metadata_only: bool) -> Object {
+        put(&mut self.value, &["apiVersion"], api_version);
+        put(&mut self.value, &["kind"], kind);
+        self.finish(metadata_only)
+    }
+
+    fn finish(self, metadata_only: bool) -> Object {
+        Object(Arc::new(Inner {
+            id: ObjectId::of(&self.value),
+            value: self.value,
+            managers: self.managers,
+            metadata_only,
+        }))
+    }
+}
+
+impl<'de> Deserialize<'de> for Decoded {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Level::Top)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Level {
+    Top,
+    Metadata,
+}
+
+impl<'de> serde::de::DeserializeSeed<'de> for Level {
+    type Value = Decoded;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Decoded, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Level {
+    type Value = Decoded;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Decoded, A::Error> {
+        let (mut map, mut managers) = (Map::new(), Vec::new());
+        while let Some(key) = access.next_key::<String>()? {
+            match (self, key.as_str()) {
+                (Level::Top, "metadata") => {
+                    let metadata = access.next_value_seed(Level::Metadata)?;
+                    managers = metadata.managers;
+                    map.insert(key, metadata.value);
+                }
+                (Level::Metadata, "managedFields") => managers = access.next_value::<Option<_>>()?.unwrap_or_default(),
+                _ => {
+                    map.insert(key, access.next_value()?);
+                }
+            }
+        }
+        Ok(Decoded { value: Value::Object(map), managers })
+    }
+}

@@ -1,0 +1,107 @@
+//! What tells one object from another.
+
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::text;
+use super::kinds::{self, Kind};
+
+/// An API group and a kind, without a version.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct GroupKind {
+    /// Empty for the core group.
+    pub group: String,
+    /// As in a manifest's `kind`.
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub(crate) fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub(crate) fn of(api_version: &str, kind: &str) -> Self {
+        Self::new(api_version.split_once('/').map_or("", |(group, _)| group), kind)
+    }
+
+    pub(crate) fn is(&self, (group, kind): Kind) -> bool {
+        self.kind == kind && self.group == group
+    }
+
+    pub(crate) fn is_any(&self, kinds: &[Kind]) -> bool {
+        kinds.iter().any(|kind| self.is(*kind))
+    }
+
+    /// Whether the kind comes from a CRD or an aggregated API.
+    pub(crate) fn is_custom(&self) -> bool {
+        !kinds::BUILT_IN_GROUPS.contains(&self.group.as_str())
+    }
+}
+
+impl From<Kind> for GroupKind {
+    fn from((group, kind): Kind) -> Self {
+        Self::new(group, kind)
+    }
+}
+
+/// Formats as `Deployment.apps`, or `Service` in the core group.
+impl fmt::Display for GroupKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group.as_str() {
+            "" => f.write_str(&self.kind),
+            group => write!(f, "{}.{group}", self.kind),
+        }
+    }
+}
+
+/// The name of an object in a cluster. Sorts by namespace, name and kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId {
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// `metadata.name`.
+    pub name: String,
+    /// The API group and kind.
+    pub kind: GroupKind,
+}
+
+impl ObjectId {
+    pub(crate) fn new(kind: impl Into<GroupKind>, namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), kind: kind.into() }
+    }
+
+    pub(super) fn of(value: &Value) -> Self {
+        let kind = GroupKind::of(text(&value["apiVersion"]), text(&value["kind"]));
+        Self::new(kind, text(&value["metadata"]["namespace"]), text(&value["metadata"]["name"]))
+    }
+
+    /// kapp's key: `namespace/group/Kind/name`.
+    pub(crate) fn key(&self) -> String {
+        format!("{}/{}/{}/{}", self.namespace, self.kind.group, self.kind.kind, self.name)
+    }
+}
+
+pub(crate) fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
+}
+
+pub(crate) fn is_dns_subdomain(name: &str) -> bool {
+    let is_part = |part: &str| {
+        !part.is_empty()
+            && !part.starts_with('-')
+            && !part.ends_with('-')
+            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    name.len() <= 253 && name.split('.').all(is_part)
+}
+
+/// Five characters of the sort that the server appends to a `generateName`.
+pub(crate) fn random_suffix() -> String {
+    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+    let random = RandomState::new().hash_one(()).to_le_bytes();
+    random[..5].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()])).collect()
+}

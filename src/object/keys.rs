@@ -1,0 +1,49 @@
+//! The labels and annotations that appctl stores, and those of the tools that it takes over from.
+
+/// The name under which appctl owns fields.
+pub const FIELD_MANAGER: &str = "appctl";
+
+// Labels on members.
+pub const APP: &str = "kapp.k14s.io/app";
+pub const ASSOCIATION: &str = "kapp.k14s.io/association";
+pub const APP_DIGEST: &str = "appctl/app";
+pub const ORPHANED: &str = "kapp.k14s.io/orphaned";
+/// The `APP_DIGEST` of the app that released the object.
+pub const ORPHANED_BY: &str = "appctl/orphaned-by";
+
+// Annotations on members.
+pub const IDENTITY: &str = "kapp.k14s.io/identity";
+/// A fingerprint of what was last applied.
+pub const APPLIED: &str = "appctl/applied";
+/// Marks a Namespace that existed before the app took it.
+pub const BORROWED: &str = "appctl/borrowed";
+pub const KAPP_ORIGINAL: &str = "kapp.k14s.io/original";
+pub const KUBECTL_ORIGINAL: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+// Labels on records and history.
+pub const IS_APP: &str = "kapp.k14s.io/is-app";
+pub const IS_APP_CHANGE: &str = "kapp.k14s.io/is-app-change";
+pub const CHANGE_APP_LABEL: &str = "kapp.k14s.io/app-change-app-label";
+pub const CHANGE_APP_NAME: &str = "kapp.k14s.io/app-change-app";
+
+/// Annotations in which another tool keeps a copy of the manifest.
+pub const COPIES: &[&str] =
+    &[KAPP_ORIGINAL, KUBECTL_ORIGINAL, "kapp.k14s.io/original-diff-md5", "kapp.k14s.io/original-diff"];
+
+/// Whether a label or annotation is bookkeeping, which diffs leave out.
+pub fn is_bookkeeping(key: &str) -> bool {
+    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, BORROWED].contains(&key)
+        || COPIES.contains(&key)
+}
+
+/// The parts of `metadata` that only the server writes.
+pub const SERVER_METADATA: &[&str] = &[
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];

@@ -1,0 +1,272 @@
+//! A Kubernetes object and its identity.
+
+mod catalog;
+mod decode;
+mod id;
+pub(crate) mod json;
+pub(crate) mod keys;
+pub(crate) mod kinds;
+mod selector;
+mod survey;
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub(crate) use catalog::{Catalog, Resource};
+pub(crate) use decode::{Decoded, FieldManager};
+pub use id::{GroupKind, ObjectId};
+pub(crate) use id::{is_dns_label, is_dns_subdomain, random_suffix};
+use json::{items, text};
+pub use selector::Selector;
+pub(crate) use selector::is_qualified_name;
+pub use survey::Gap;
+pub(crate) use survey::{Extent, Inventory, Survey};
+
+/// An object from a manifest or from the cluster. Cloning is cheap.
+#[derive(Clone)]
+pub struct Object(Arc<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    id: ObjectId,
+    value: Value,
+    managers: Vec<FieldManager>,
+    metadata_only: bool,
+}
+
+/// One entry of `metadata.ownerReferences`.
+#[derive(Clone, Debug)]
+pub(crate) struct OwnerRef<'a> {
+    pub uid: &'a str,
+    pub name: &'a str,
+    pub kind: GroupKind,
+    pub controller: bool,
+}
+
+/// One entry of `status.conditions`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Condition<'a> {
+    pub name: &'a str,
+    pub status: &'a str,
+    pub reason: &'a str,
+    pub message: &'a str,
+    pub observed_generation: Option<i64>,
+}
+
+impl Object {
+    /// Wraps a JSON value. Missing parts of the identity are empty.
+    pub fn new(value: Value) -> Self {
+        Self(Arc::new(Inner { id: ObjectId::of(&value), value, managers: Vec::new(), metadata_only: false }))
+    }
+
+    /// Changes the object, copying it first if it is shared.
+    pub(crate) fn edit(&mut self, change: impl FnOnce(&mut Value)) {
+        let inner = Arc::make_mut(&mut self.0);
+        change(&mut inner.value);
+        inner.id = ObjectId::of(&inner.value);
+    }
+
+    /// The identity, which does not depend on the API version.
+    pub fn id(&self) -> &ObjectId {
+        &self.0.id
+    }
+
+    /// The content, without `metadata.managedFields`. A Secret's values are not masked.
+    pub fn value(&self) -> &Value {
+        &self.0.value
+    }
+
+    /// The API group and kind.
+    pub fn kind(&self) -> &GroupKind {
+        &self.0.id.kind
+    }
+
+    /// `metadata.name`.
+    pub fn name(&self) -> &str {
+        &self.0.id.name
+    }
+
+    /// `metadata.namespace`, empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        &self.0.id.namespace
+    }
+
+    /// `apiVersion`.
+    pub fn api_version(&self) -> &str {
+        text(&self.value()["apiVersion"])
+    }
+
+    /// `metadata.uid`, empty for an object that is not live.
+    pub fn uid(&self) -> &str {
+        text(&self.metadata()["uid"])
+    }
+
+    /// The value of a label.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.metadata()["labels"][key].as_str()
+    }
+
+    /// The value of an annotation.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata()["annotations"][key].as_str()
+    }
+
+    /// When the server created it.
+    pub fn created(&self) -> Option<Timestamp> {
+        text(&self.metadata()["creationTimestamp"]).parse().ok()
+    }
+
+    /// Whether it has been deleted and is still held back.
+    pub fn is_terminating(&self) -> bool {
+        self.metadata()["deletionTimestamp"].is_string()
+    }
+
+    pub(crate) fn is(&self, kind: kinds::Kind) -> bool {
+        self.kind().is(kind)
+    }
+
+    pub(crate) fn is_any(&self, kinds: &[kinds::Kind]) -> bool {
+        self.kind().is_any(kinds)
+    }
+
+    /// The order of tables.
+    pub(crate) fn sort_key(&self) -> (&str, &str, &str) {
+        (self.namespace(), self.name(), &self.kind().kind)
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        self.api_version().rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn metadata(&self) -> &Value {
+        &self.value()["metadata"]
+    }
+
+    pub(crate) fn spec(&self) -> &Value {
+        &self.value()["spec"]
+    }
+
+    pub(crate) fn status(&self) -> &Value {
+        &self.value()["status"]
+    }
+
+    pub(crate) fn resource_version(&self) -> &str {
+        text(&self.metadata()["resourceVersion"])
+    }
+
+    pub(crate) fn generation(&self) -> Option<i64> {
+        self.metadata()["generation"].as_i64()
+    }
+
+    pub(crate) fn has_annotation(&self, key: &str) -> bool {
+        self.annotation(key).is_some()
+    }
+
+    /// The values of the annotation `key` and of every `key.suffix`, with their keys.
+    pub(crate) fn annotation_family<'a>(&'a self, key: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        json::entries(&self.metadata()["annotations"])
+            .filter(move |(name, _)| {
+                name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            })
+            .map(|(name, value)| (name.as_str(), text(value)))
+    }
+
+    pub(crate) fn finalizers(&self) -> impl Iterator<Item = &str> {
+        items(&self.metadata()["finalizers"]).iter().map(text)
+    }
+
+    pub(crate) fn owners(&self) -> impl Iterator<Item = OwnerRef<'_>> {
+        items(&self.metadata()["ownerReferences"]).iter().map(|owner| OwnerRef {
+            uid: text(&owner["uid"]),
+            name: text(&owner["name"]),
+            kind: GroupKind::of(text(&owner["apiVersion"]), text(&owner["kind"])),
+            controller: owner["controller"] == true,
+        })
+    }
+
+    pub(crate) fn has_owners(&self) -> bool {
+        !items(&self.metadata()["ownerReferences"]).is_empty()
+    }
+
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = Condition<'_>> {
+        items(&self.status()["conditions"]).iter().map(|condition| Condition {
+            name: text(&condition["type"]),
+            status: text(&condition["status"]),
+            reason: text(&condition["reason"]),
+            message: text(&condition["message"]),
+            observed_generation: condition["observedGeneration"].as_i64(),
+        })
+    }
+
+    /// The condition of this type, if it has this status.
+    pub(crate) fn condition(&self, name: &str, status: &str) -> Option<Condition<'_>> {
+        self.conditions().find(|condition| condition.name == name && condition.status == status)
+    }
+
+    /// The template of the Pods that this workload makes.
+    pub(crate) fn pod_template(&self) -> Option<&Value> {
+        if self.is(kinds::CRON_JOB) {
+            return self.spec()["jobTemplate"]["spec"].get("template");
+        }
+        self.is_any(kinds::WORKLOADS).then(|| &self.spec()["template"])
+    }
+
+    /// The kind that this CustomResourceDefinition defines.
+    pub(crate) fn defined_kind(&self) -> Option<GroupKind> {
+        self.is(kinds::CRD).then(|| GroupKind::new(text(&self.spec()["group"]), text(&self.spec()["names"]["kind"])))
+    }
+
+    pub(crate) fn managers(&self) -> &[FieldManager] {
+        &self.0.managers
+    }
+
+    /// Whether only the metadata was fetched.
+    pub(crate) fn is_metadata_only(&self) -> bool {
+        self.0.metadata_only
+    }
+
+    /// The value that the identity annotation has on a member.
+    pub(crate) fn identity(&self) -> String {
+        format!("v1;{};{}", self.id().key(), self.api_version())
+    }
+
+    /// The API version in the identity annotation, if that annotation names this very object.
+    pub(crate) fn identified_version(&self) -> Option<&str> {
+        let (key, version) = self.annotation(keys::IDENTITY)?.strip_prefix("v1;")?.rsplit_once(';')?;
+        (key == self.id().key()).then_some(version)
+    }
+}
+
+/// Formats as `deployment/web (apps/v1) namespace: default`.
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{} ({}) ", self.kind().kind.to_lowercase(), self.name(), self.api_version())?;
+        match self.namespace() {
+            "" => f.write_str("cluster"),
+            namespace => write!(f, "namespace: {namespace}"),
+        }
+    }
+}
+
+/// Leaves the content out, since it may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Object({self})")
+    }
+}
+
+impl fmt::Display for Condition<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.name, self.status)?;
+        [self.reason, self.message].iter().filter(|part| !part.is_empty()).try_for_each(|part| write!(f, ": {part}"))
+    }
+}
+
+#[cfg(test)]
+pub(crate) fn from_yaml(yaml: &str) -> Object {
+    let value = &crate::manifest::parse("test", yaml).unwrap()[0].value;
+    serde_json::from_str::<Decoded>(&value.to_string()).unwrap().into_object()
+}

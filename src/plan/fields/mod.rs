@@ -1,0 +1,168 @@
+//! What server-side apply would do, worked out from `managedFields`.
+
+mod predict;
+mod set;
+mod unchanged;
+
+use serde_json::{Value, json};
+
+use super::input::normalise;
+use crate::diff::visible;
+use crate::object::json::{put, text};
+use crate::object::{FieldManager, Object, keys, kinds};
+use crate::rules::Rules;
+
+/// A field that someone else set to a value other than the manifest's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drift {
+    /// Such as `spec.template.spec.containers[name=main].image`.
+    pub path: String,
+    /// The field manager that set it.
+    pub manager: String,
+}
+
+/// Who owns which fields of a live object, with regard to a manifest for it.
+pub(crate) struct Ownership<'a> {
+    live: &'a Object,
+    desired: &'a Object,
+    /// The fields that the last deploy declared, whichever tool ran it.
+    declared: Value,
+    /// The API version in which `declared` is written.
+    declared_version: &'a str,
+    /// The entries of the tool that appctl takes over from.
+    predecessors: Vec<&'a FieldManager>,
+    /// The last deploy applied this very manifest.
+    pub same_input: bool,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn of(live: &'a Object, desired: &'a Object, rules: &Rules) -> Self {
+        let ours = live.managers().iter().find(|entry| is_ours(entry));
+        let mut ownership = Self {
+            live,
+            desired,
+            declared: ours.map(FieldManager::fields).unwrap_or_default(),
+            declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
+            predecessors: Vec::new(),
+            same_input: live.has_annotation(keys::APPLIED)
+                && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
+        };
+        // Once appctl has applied, what kubectl or Helm add is someone else's. Only kapp deploys the app anew.
+        if ours.is_none() || live.has_annotation(keys::KAPP_ORIGINAL) {
+            for entry in live.managers().iter().filter(|entry| !is_ours(entry) && entry.subresource.is_empty()) {
+                ownership.inherit_from(entry, ours.is_some(), rules);
+            }
+        }
+        ownership
+    }
+
+    fn inherit_from(&mut self, entry: &'a FieldManager, only_kapp: bool, rules: &Rules) {
+        let fields = entry.fields();
+        let wrote = |annotation: &&str| fields["f:metadata"]["f:annotations"].get(format!("f:{annotation}")).is_some();
+        let copies: &[&str] =
+            if only_kapp { &[keys::KAPP_ORIGINAL] } else { &[keys::KAPP_ORIGINAL, keys::KUBECTL_ORIGINAL] };
+        let copy = copies.iter().copied().find(wrote).and_then(|annotation| self.manifest_copy(annotation, rules));
+        let is_deploy_tool =
+            ["helm", "kubectl", "kubectl-create"].contains(&entry.manager.as_str()) || wrote(&keys::IDENTITY);
+        let declared = if let Some(copy) = &copy {
+            self.same_input = visible(copy, rules) == visible(self.desired, rules);
+            set::restrict(&fields, copy.value())
+        } else if only_kapp || !is_deploy_tool {
+            return;
+        } else if entry.operation == "Apply" {
+            fields
+        } else {
+            // The tool kept no copy, and its fields include defaults. These parts have none.
+            let value = self.live.value();
+            let labels = json!({"labels": value["metadata"]["labels"]});
+            set::restrict(
+                &fields,
+                &json!({"data": value["data"], "binaryData": value["binaryData"], "metadata": labels}),
+            )
+        };
+        json_patch::merge(&mut self.declared, &declared);
+        self.declared_version = &entry.api_version;
+        self.predecessors.push(entry);
+    }
+
+    fn manifest_copy(&self, annotation: &str, rules: &Rules) -> Option<Object> {
+        let mut copy = Object::new(serde_json::from_str(self.live.annotation(annotation)?).ok()?);
+        normalise(&mut copy, rules).ok().map(|()| copy)
+    }
+
+    fn others(&self) -> impl Iterator<Item = &'a FieldManager> {
+        let is_predecessor = |entry: &FieldManager| self.predecessors.iter().any(|other| std::ptr::eq(*other, entry));
+        self.live.managers().iter().filter(move |entry| !is_ours(entry) && !is_predecessor(entry))
+    }
+
+    /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
+    pub fn proves_unchanged(&self) -> bool {
+        self.declared_version == self.desired.api_version()
+            && self.live.api_version() == self.desired.api_version()
+            && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, self.same_input)
+    }
+
+    /// The live object after the apply, as far as that can be told without the server.
+    pub fn predict(&self) -> Object {
+        let others = set::union(self.others().map(FieldManager::fields));
+        let all = set::union(self.live.managers().iter().map(FieldManager::fields));
+        let sets = predict::Sets { declared: &self.declared, others: &others, all: &all };
+        let mut value = predict::apply(self.desired.value(), self.live.value(), sets, self.same_input);
+        if let Some(strategy) = self.strategy_patch() {
+            json_patch::merge(&mut value, &strategy);
+        }
+        Object::new(value)
+    }
+
+    /// The merge patch that has to precede the apply, if any. It passes the old tool's fields to appctl,
+    /// and removes what an apply cannot.
+    pub fn preparation(&self) -> Option<Value> {
+        let mut patch = self.strategy_patch().unwrap_or_default();
+        for label in [keys::ORPHANED, keys::ORPHANED_BY].into_iter().filter(|label| self.live.label(label).is_some()) {
+            put(&mut patch, &["metadata", "labels", label], Value::Null);
+        }
+        if !self.predecessors.is_empty() || self.live.is(kinds::SECRET) {
+            for copy in keys::COPIES.iter().filter(|copy| self.live.has_annotation(copy)) {
+                put(&mut patch, &["metadata", "annotations", copy], Value::Null);
+            }
+        }
+        if !self.predecessors.is_empty() {
+            // The old tool's other fields are defaults. Left in its name, they would keep a dropped parent alive.
+            let ours = json!({
+                "manager": keys::FIELD_MANAGER,
+                "operation": "Apply",
+                "apiVersion": self.declared_version,
+                "fieldsType": "FieldsV1",
+                "fieldsV1": if self.declared.is_null() { json!({}) } else { self.declared.clone() },
+            });
+            let entries: Value = self.others().map(|entry| json!(entry)).chain([ours]).collect();
+            put(&mut patch, &["metadata", "managedFields"], entries);
+        }
+        (!patch.is_null()).then_some(patch)
+    }
+
+    /// The server's default `rollingUpdate` has no owner, and is invalid beside the other strategies.
+    fn strategy_patch(&self) -> Option<Value> {
+        let field = [("strategy", kinds::DEPLOYMENT), ("updateStrategy", kinds::STATEFUL_SET)]
+            .into_iter()
+            .find_map(|(field, kind)| self.live.is(kind).then_some(field))?;
+        let wanted = text(&self.desired.spec()[field]["type"]);
+        (["Recreate", "OnDelete"].contains(&wanted) && self.live.spec()[field]["rollingUpdate"].is_object())
+            .then(|| json!({"spec": {field: {"type": wanted, "rollingUpdate": null}}}))
+    }
+
+    pub fn drift(&self, predicted: &Object) -> Vec<Drift> {
+        let of_manager = |entry: &'a FieldManager| {
+            let paths = set::differing_leaves(&entry.fields(), self.live.value(), predicted.value());
+            let of_author = |path: &String| {
+                !path.starts_with("status") && !path.splitn(3, '.').last().is_some_and(keys::is_bookkeeping)
+            };
+            paths.into_iter().filter(of_author).map(|path| Drift { path, manager: entry.manager.clone() })
+        };
+        self.others().flat_map(of_manager).collect()
+    }
+}
+
+fn is_ours(entry: &FieldManager) -> bool {
+    entry.manager == keys::FIELD_MANAGER && entry.operation == "Apply" && entry.subresource.is_empty()
+}

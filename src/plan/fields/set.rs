@@ -1,0 +1,95 @@
+//! Field sets: trees whose keys are `f:name` for a field, `k:{…}` and `v:…` for a list element, and `.` for the node.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::object::json::{entries, items};
+
+/// What one key of a field set selects.
+pub(super) enum Member<'a> {
+    Field(&'a str),
+    /// The element that has these fields.
+    Keyed(Value),
+    /// The element that is this value.
+    Scalar(Value),
+}
+
+impl Member<'_> {
+    pub fn is(&self, element: &Value) -> bool {
+        match self {
+            Self::Field(_) => false,
+            Self::Scalar(value) => element == value,
+            Self::Keyed(key) => entries(key).all(|(name, value)| match element.get(name) {
+                Some(actual) => actual == value,
+                // A port's protocol is the one key field that has a default in Kubernetes' own kinds.
+                None => name == "protocol" && value == "TCP",
+            }),
+        }
+    }
+
+    pub fn find<'v>(&self, parent: &'v Value) -> Option<&'v Value> {
+        match self {
+            Self::Field(name) => parent.get(name).filter(|value| !value.is_null()),
+            _ => items(parent).iter().find(|element| self.is(element)),
+        }
+    }
+}
+
+/// The children of a node: each one's key, what it selects, and its own set.
+pub(super) fn members(set: &Value) -> impl Iterator<Item = (&str, Member<'_>, &Value)> {
+    entries(set).filter_map(|(key, child)| {
+        let member = match key.split_once(':')? {
+            ("f", name) => Member::Field(name),
+            ("k", json) => Member::Keyed(serde_json::from_str(json).ok()?),
+            ("v", json) => Member::Scalar(serde_json::from_str(json).ok()?),
+            _ => return None,
+        };
+        Some((key.as_str(), member, child))
+    })
+}
+
+/// Whether the node is owned whole: a scalar, an atomic list or map, or an empty one.
+pub(super) fn is_leaf(set: &Value) -> bool {
+    entries(set).all(|(key, _)| key == ".")
+}
+
+pub(super) fn union(sets: impl Iterator<Item = Value>) -> Value {
+    sets.filter(Value::is_object).fold(Value::Null, |mut all, set| {
+        json_patch::merge(&mut all, &set);
+        all
+    })
+}
+
+/// The part of the set that `value` has.
+pub(super) fn restrict(set: &Value, value: &Value) -> Value {
+    let kept = members(set).filter_map(|(key, member, child)| Some((key, restrict(child, member.find(value)?))));
+    let kept: Vec<(&str, Value)> = kept.collect();
+    let node = set.get(".").filter(|_| !kept.is_empty()).map(|node| (".", node.clone()));
+    kept.into_iter().chain(node).collect()
+}
+
+/// The paths of the set's leaves at which two values differ.
+pub(super) fn differing_leaves(set: &Value, before: &Value, after: &Value) -> Vec<String> {
+    let mut paths = Vec::new();
+    for (_, member, child) in members(set) {
+        let (Some(before), Some(after)) = (member.find(before), member.find(after)) else { continue };
+        if before == after {
+            continue;
+        }
+        let step = match &member {
+            Member::Field(name) => (*name).to_owned(),
+            Member::Keyed(key) => {
+                format!("[{}]", entries(key).map(|(name, value)| format!("{name}={value}")).join(",").replace('"', ""))
+            }
+            Member::Scalar(value) => format!("[{value}]"),
+        };
+        if is_leaf(child) {
+            paths.push(step);
+        } else {
+            let joined =
+                |rest: String| if rest.starts_with('[') { format!("{step}{rest}") } else { format!("{step}.{rest}") };
+            paths.extend(differing_leaves(child, before, after).into_iter().map(joined));
+        }
+    }
+    paths
+}

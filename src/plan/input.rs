@@ -1,0 +1,275 @@
+//! Documents into the objects that a deploy wants, and the rules that came with them.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::Problem;
+use crate::diff::strip_nested_labels;
+use crate::manifest::{self, Document, Origin};
+use crate::object::json::{entries, is_empty, put, take, text};
+use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, kinds, random_suffix};
+use crate::rules::annotations::{self, Directives};
+use crate::rules::{Rules, UpdateStrategy};
+
+/// Which namespaces the objects go to. The steps apply in the order of the fields.
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    /// For objects that name none. `None` is the record's namespace.
+    pub default_namespace: Option<String>,
+    /// Moves every namespaced object here.
+    pub into: Option<String>,
+    /// Renames namespaces. If not empty, an unmapped namespace is an error.
+    pub map: BTreeMap<String, String>,
+    /// If set, any other scope is an error.
+    pub allowed: Option<AllowedScopes>,
+}
+
+/// Where a deploy may write, besides the namespaces that its [`Placement`] names.
+#[derive(Clone, Debug, Default)]
+pub struct AllowedScopes {
+    /// These namespaces.
+    pub namespaces: Vec<String>,
+    /// Any namespace.
+    pub all_namespaces: bool,
+    /// Cluster-scoped objects.
+    pub cluster: bool,
+}
+
+/// An object from the input.
+#[derive(Clone, Debug)]
+pub(crate) struct Wanted {
+    pub object: Object,
+    pub origin: Origin,
+    pub directives: Directives,
+}
+
+impl Wanted {
+    /// Whether appctl writes it, as opposed to only naming it.
+    pub fn is_written(&self) -> bool {
+        !self.object.has_annotation(annotations::EXISTS) && !self.object.has_annotation(annotations::NOOP)
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::about(&self.object, message).at(&self.origin)
+    }
+}
+
+/// Takes the `Config` documents out of the input.
+pub(crate) fn extract_rules(documents: &mut Vec<Document>, problems: &mut Vec<Problem>) -> Rules {
+    let mut rules = Rules::default();
+    documents.retain(|Document { value, origin }| {
+        let is_config = Rules::is_config(value);
+        let in_config_map =
+            value["kind"] == "ConfigMap" && value["metadata"]["labels"].get(annotations::CONFIG_LABEL).is_some();
+        let added = match (is_config, in_config_map) {
+            (true, _) => rules.add(value),
+            (_, true) => embedded_config(value).and_then(|config| rules.add(&config)),
+            _ => Ok(()),
+        };
+        problems.extend(added.err().map(|message| Problem::new(format!("Config: {message}")).at(origin)));
+        !is_config
+    });
+    rules
+}
+
+fn embedded_config(config_map: &Value) -> Result<Value, String> {
+    let documents =
+        manifest::parse("config.yml", text(&config_map["data"]["config.yml"])).map_err(|error| error.to_string())?;
+    let config = documents.into_iter().map(|document| document.value).exactly_one().ok().filter(Rules::is_config);
+    config.ok_or_else(|| {
+        format!("a ConfigMap labelled {} needs one Config under data[\"config.yml\"]", annotations::CONFIG_LABEL)
+    })
+}
+
+pub(crate) struct Preparer<'a> {
+    /// Includes the CRDs of the input.
+    pub catalog: &'a Catalog,
+    pub rules: &'a Rules,
+    pub placement: &'a Placement,
+    pub default_namespace: &'a str,
+    pub default_update: Option<UpdateStrategy>,
+}
+
+impl Preparer<'_> {
+    /// The valid objects, each once. What is wrong with the others goes to `problems`.
+    pub fn prepare(&self, input: Vec<(Object, Origin)>, problems: &mut Vec<Problem>) -> Vec<Wanted> {
+        let mut wanted: Vec<Wanted> = Vec::with_capacity(input.len());
+        let mut positions: HashMap<ObjectId, usize> = HashMap::with_capacity(input.len());
+        for (mut object, origin) in input {
+            let next = match self.prepare_one(&mut object) {
+                Ok(directives) => Wanted { object, origin, directives },
+                Err(message) => {
+                    problems.push(Problem::about(&object, message).at(&origin));
+                    continue;
+                }
+            };
+            match positions.entry(next.object.id().clone()) {
+                Entry::Vacant(position) => {
+                    position.insert(wanted.len());
+                    wanted.push(next);
+                }
+                Entry::Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
+                    let first = &wanted[*first.get()].origin;
+                    problems
+                        .push(next.problem(format!("is also declared at {first}, with different content: remove one")));
+                }
+                Entry::Occupied(_) => {}
+            }
+        }
+        wanted
+    }
+
+    fn prepare_one(&self, object: &mut Object) -> Result<Directives, String> {
+        let namespace = self.namespace_for(object)?;
+        object.edit(|value| {
+            take(value, &["metadata", "namespace"]);
+            if let Some(namespace) = namespace {
+                put(value, &["metadata", "namespace"], namespace);
+            }
+            // The identity annotation has to hold the name, so the server cannot be left to pick it.
+            if text(&value["metadata"]["name"]).is_empty() {
+                let prefix: String = text(&value["metadata"]["generateName"]).chars().take(58).collect();
+                put(value, &["metadata", "name"], prefix + &random_suffix());
+            }
+        });
+        if object.name().contains(['/', '%']) || [".", ".."].contains(&object.name()) {
+            return Err("metadata.name may not contain '/' or '%', nor be '.' or '..'".into());
+        }
+        if object.label(keys::IS_APP).is_some() {
+            return Err(format!(
+                "has the label {}, which marks an app's record: remove it from the input",
+                keys::IS_APP
+            ));
+        }
+        normalise(object, self.rules)?;
+        self.rules.change_groups(object)?;
+        self.rules.change_rules(object)?;
+        Directives::of(object, self.default_update)
+    }
+
+    fn is_namespaced(&self, object: &Object) -> Result<bool, String> {
+        let (kind, versions) = (object.kind(), self.catalog.versions(object.kind()));
+        if let Some(resource) = self.catalog.resource_of(object) {
+            Ok(resource.namespaced)
+        } else if let Some(service) = self.catalog.unavailable_service(&kind.group) {
+            Err(format!("its APIService {service} is unavailable: repair that first"))
+        } else if object.has_annotation(annotations::EXISTS) || object.has_annotation(annotations::NOOP) {
+            Ok(!object.namespace().is_empty())
+        } else if versions.is_empty() {
+            Err(format!(
+                "the cluster has no kind {kind}: check kind and apiVersion, or add its CustomResourceDefinition to the input"
+            ))
+        } else {
+            let served = versions.iter().map(|resource| resource.api_version()).join(" or ");
+            Err(format!("the cluster does not serve {kind} in version {}: use {served}", object.version()))
+        }
+    }
+
+    fn namespace_for(&self, object: &Object) -> Result<Option<String>, String> {
+        let Placement { into, map, allowed, .. } = self.placement;
+        if !self.is_namespaced(object)? {
+            let refused = allowed.as_ref().is_some_and(|allowed| !allowed.cluster);
+            return if refused {
+                Err("cluster-scoped objects are not allowed: add --allow-cluster".into())
+            } else {
+                Ok(None)
+            };
+        }
+        let own = Some(object.namespace()).filter(|namespace| !namespace.is_empty());
+        let mut namespace = into.as_deref().or(own).unwrap_or(self.default_namespace);
+        if !map.is_empty() {
+            namespace = map
+                .get(namespace)
+                .ok_or_else(|| format!("namespace '{namespace}' is not mapped: add --map-ns {namespace}=..."))?;
+        }
+        if !is_dns_label(namespace) {
+            return Err(format!("'{namespace}' is not a namespace name: use lower-case letters, digits and '-'"));
+        }
+        let named = namespace == self.default_namespace || into.is_some() || !map.is_empty();
+        match allowed {
+            Some(allowed)
+                if !named && !allowed.all_namespaces && !allowed.namespaces.iter().any(|name| name == namespace) =>
+            {
+                Err(format!("namespace '{namespace}' is not allowed: add --allow-ns {namespace}"))
+            }
+            _ => Ok(Some(namespace.to_owned())),
+        }
+    }
+}
+
+/// Brings a manifest into the form in which it is applied.
+pub(super) fn normalise(object: &mut Object, rules: &Rules) -> Result<(), String> {
+    let exported_member = object.has_annotation(keys::IDENTITY);
+    // In a custom resource or a schema, null can mean something.
+    let keeps_nulls = object.kind().is_custom() || object.is(kinds::CRD);
+    let aggregated = object.is(kinds::CLUSTER_ROLE) && object.value()["aggregationRule"].is_object();
+    let (is_secret, is_config_map) = (object.is(kinds::SECRET), object.is(kinds::CONFIG_MAP));
+    let excluded: Vec<_> = rules.excluded_paths(object).cloned().collect();
+    let mut outcome = Ok(());
+    object.edit(|value| {
+        take(value, &["status"]);
+        take(value, &["metadata", "annotations", "deployment.kubernetes.io/revision"]);
+        crate::diff::strip_bookkeeping(value);
+        excluded.iter().for_each(|path| path.remove(value));
+        if exported_member {
+            strip_nested_labels(value);
+        }
+        if aggregated {
+            take(value, &["rules"]);
+        }
+        if is_secret {
+            outcome = encode_string_data(value);
+        }
+        match value.get_mut("metadata") {
+            Some(metadata) if keeps_nulls => drop_nulls(metadata),
+            _ => drop_nulls(value),
+        }
+        if let (Value::Object(map), true) = (value, is_secret || is_config_map) {
+            map.retain(|_, section| !is_empty(section));
+        }
+    });
+    outcome
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(array) => array.iter_mut().for_each(drop_nulls),
+        Value::Object(map) => map.retain(|key, child| {
+            // An entry such as `key:` in a map of strings is an empty string to the server.
+            if let (Value::Object(strings), "data" | "labels" | "annotations") = (&mut *child, key.as_str()) {
+                strings.values_mut().filter(|entry| entry.is_null()).for_each(|entry| *entry = "".into());
+            }
+            drop_nulls(child);
+            !child.is_null()
+        }),
+        _ => {}
+    }
+}
+
+/// The server tracks no ownership from `stringData` to `data`, so removed keys would stay.
+/// Types are checked here because the server's message would quote the value.
+fn encode_string_data(secret: &mut Value) -> Result<(), String> {
+    for section in ["data", "stringData"] {
+        if !secret[section].is_object() && !secret[section].is_null() {
+            return Err(format!("{section} must be a map of keys to strings"));
+        }
+        if let Some((key, _)) = entries(&secret[section]).find(|(_, value)| !value.is_string() && !value.is_null()) {
+            return Err(format!("{section}.{key} is not a string: quote it"));
+        }
+    }
+    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
+        let unwrapped = text(value).replace(['\r', '\n'], "");
+        BASE64_STANDARD
+            .decode(&unwrapped)
+            .map_err(|_| format!("data.{key} is not base64: encode it, or move it to stringData"))?;
+        *value = unwrapped.into();
+    }
+    for (key, value) in entries(&take(secret, &["stringData"]).unwrap_or_default()) {
+        put(secret, &["data", key], BASE64_STANDARD.encode(text(value)));
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Versioned objects: a change makes `name-ver-N+1`, and references follow.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::Problem;
+use super::fields::Ownership;
+use super::fit::{Fitter, LiveObjects};
+use super::input::Wanted;
+use crate::diff::{to_yaml, visible};
+use crate::manifest;
+use crate::object::json::{put, text};
+use crate::object::{Object, ObjectId, keys};
+use crate::rules::Rules;
+use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, VERSIONED};
+
+#[derive(Default)]
+pub(crate) struct Versions {
+    /// Earlier versions that are not to be pruned.
+    pub retained: HashSet<ObjectId>,
+    /// The version that each new one follows.
+    pub predecessors: HashMap<ObjectId, Object>,
+}
+
+struct Series {
+    /// With the name from the manifest.
+    template: Wanted,
+    /// Oldest first.
+    live: Vec<(u64, Object)>,
+    current: u64,
+}
+
+impl Series {
+    fn name(&self) -> String {
+        format!("{}-ver-{}", self.template.object.name(), self.current)
+    }
+
+    fn current_if_live(&self) -> Option<&Object> {
+        self.live.last().filter(|(number, _)| *number == self.current).map(|(_, object)| object)
+    }
+
+    fn instantiate(&self, all: &[Series], rules: &Rules) -> Result<Wanted, Problem> {
+        let mut wanted = self.template.clone();
+        wanted.object.edit(|value| put(value, &["metadata", "name"], self.name()));
+        let identity = wanted.object.identity();
+        wanted.object.edit(|value| put(value, &["metadata", "annotations", keys::IDENTITY], identity));
+        rewrite_references(&mut wanted, all, rules)?;
+        Ok(wanted)
+    }
+}
+
+/// Gives each versioned object in `wanted` its name, and rewrites the references to it.
+/// An object that `is_selected` rejects gets no new version.
+pub(crate) fn resolve(
+    wanted: &mut Vec<Wanted>,
+    live: &LiveObjects,
+    fitter: &Fitter<'_>,
+    is_selected: impl Fn(&Object) -> bool,
+) -> Result<Versions, Problem> {
+    let is_versioned = |one: &Wanted| one.object.has_annotation(VERSIONED) && one.is_written();
+    let mut all: Vec<Series> = wanted.iter().filter(|one| is_versioned(one)).map(|one| series_of(one, live)).collect();
+    if all.is_empty() {
+        return Ok(Versions::default());
+    }
+    // A new version changes whatever refers to it, which may itself be versioned.
+    let mut settled = false;
+    while !settled {
+        settled = true;
+        for index in 0..all.len() {
+            let Some(latest) = all[index].current_if_live() else { continue };
+            let desired = fitter.fit(&all[index].instantiate(&all, fitter.rules)?, Some(latest), &[]);
+            if is_selected(&desired) && (latest.is_terminating() || differs(&desired, latest, fitter.rules)) {
+                all[index].current += 1;
+                settled = false;
+            }
+        }
+    }
+
+    wanted.retain(|one| !is_versioned(one) || one.object.has_annotation(KEEP_ORIGINAL));
+    wanted.iter_mut().try_for_each(|one| rewrite_references(one, &all, fitter.rules))?;
+    let mut versions = Versions::default();
+    for series in &all {
+        let current = series.instantiate(&all, fitter.rules)?;
+        let mut earlier = series.live.iter().rev().filter(|(number, _)| *number < series.current).peekable();
+        if let (None, Some((_, previous))) = (series.current_if_live(), earlier.peek()) {
+            versions.predecessors.insert(current.object.id().clone(), previous.clone());
+        }
+        let kept = series.template.directives.versions_kept.saturating_sub(1);
+        versions.retained.extend(earlier.take(kept).map(|(_, object)| object.id().clone()));
+        wanted.push(current);
+    }
+    Ok(versions)
+}
+
+fn series_of(template: &Wanted, live: &LiveObjects) -> Series {
+    let base = template.object.id();
+    let number =
+        |id: &ObjectId| id.name.strip_prefix(&base.name)?.strip_prefix("-ver-")?.parse::<u32>().ok().map(u64::from);
+    let mut live: Vec<(u64, Object)> = (live.iter())
+        .filter(|(id, _)| id.kind == base.kind && id.namespace == base.namespace)
+        .filter_map(|(id, object)| Some((number(id)?, object.clone())))
+        .collect();
+    live.sort_by_key(|(number, _)| *number);
+    Series { template: template.clone(), current: live.last().map_or(1, |(number, _)| *number), live }
+}
+
+fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {
+    let ownership = Ownership::of(live, desired, rules);
+    !ownership.proves_unchanged() && visible(&ownership.predict(), rules) != visible(live, rules)
+}
+
+fn rewrite_references(holder: &mut Wanted, all: &[Series], rules: &Rules) -> Result<(), Problem> {
+    let namespace = holder.object.namespace().to_owned();
+    for rule in &rules.config().template_rules {
+        let targets: Vec<&Series> =
+            all.iter().filter(|series| rule.resource_matchers.matches(&series.template.object)).collect();
+        if targets.is_empty() {
+            continue;
+        }
+        let redirect = |reference: &mut Value, name_key: &str| {
+            let found =
+                targets.iter().find(|series| refers_to(reference, name_key, &namespace, &series.template.object));
+            found.map(|series| put(reference, &[name_key], series.name())).is_some()
+        };
+        for place in &rule.affected_resources.object_references {
+            if place.resource_matchers.matches(&holder.object) {
+                let name_key = place.name_key.as_deref().unwrap_or("name");
+                holder
+                    .object
+                    .edit(|value| place.path.for_each_mut(value, |reference| _ = redirect(reference, name_key)));
+            }
+        }
+        for (key, mut reference) in explicit_references(holder)? {
+            if redirect(&mut reference, "name") {
+                holder.object.edit(|value| put(value, &["metadata", "annotations", &key], to_yaml(&reference)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn explicit_references(holder: &Wanted) -> Result<Vec<(String, Value)>, Problem> {
+    let parse = |(key, yaml): (&str, &str)| {
+        let reference =
+            manifest::parse(key, yaml).ok().and_then(|mut documents| documents.pop()).map(|document| document.value);
+        let complete = reference
+            .filter(|reference| ["apiVersion", "kind", "name"].iter().all(|field| reference[field].is_string()));
+        let reference = complete
+            .ok_or_else(|| holder.problem(format!("annotation {key} must be YAML with apiVersion, kind and name")))?;
+        Ok((key.to_owned(), reference))
+    };
+    holder.object.annotation_family(EXPLICIT_REF).map(parse).collect()
+}
+
+fn refers_to(reference: &Value, name_key: &str, holder_namespace: &str, target: &Object) -> bool {
+    let agrees = |field: &str, actual: &str| reference[field].as_str().is_none_or(|stated| stated == actual);
+    let namespace = reference["namespace"].as_str().unwrap_or(holder_namespace);
+    text(&reference[name_key]) == target.name()
+        && (namespace == target.namespace() || namespace.is_empty() || target.namespace().is_empty())
+        && agrees("kind", &target.kind().kind)
+        && agrees("apiVersion", target.api_version())
+}

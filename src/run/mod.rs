@@ -1,0 +1,55 @@
+//! Carries a plan out: starts each step when its prerequisites are done, waits, and reports.
+
+mod context;
+pub(crate) mod diagnose;
+mod event;
+mod failure;
+mod recheck;
+mod remove;
+mod scheduler;
+pub(crate) mod surroundings;
+mod upsert;
+mod wait;
+
+use std::time::Duration;
+
+pub(crate) use context::Run;
+pub use diagnose::{Diagnosis, Finding};
+pub use event::{Event, Listener, Tally};
+pub use failure::{Code, Failure, Report, Stop};
+
+/// How to carry a plan out.
+#[derive(Clone, Debug)]
+pub struct RunOptions {
+    /// The most writes in flight at once.
+    pub concurrency: usize,
+    /// Give up when no step has finished for this long.
+    pub timeout: Duration,
+    /// Give up on one object after waiting this long for it.
+    pub object_timeout: Option<Duration>,
+    /// Give up on one write after retrying it for this long.
+    pub retry_timeout: Duration,
+    /// After a failed write, start nothing more.
+    pub stop_on_write_error: bool,
+    /// After a failed wait, start nothing more.
+    pub stop_on_wait_error: bool,
+    /// Remove other controllers' finalizers from an object that has been terminating for this long.
+    pub force_finalizers_after: Option<Duration>,
+    /// The plan was made a moment ago, so its first deletions need no second look for collateral.
+    pub just_planned: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            concurrency: 96,
+            timeout: Duration::from_secs(15 * 60),
+            object_timeout: None,
+            retry_timeout: Duration::from_secs(15 * 60),
+            stop_on_write_error: true,
+            stop_on_wait_error: true,
+            force_finalizers_after: None,
+            just_planned: false,
+        }
+    }
+}

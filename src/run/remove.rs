@@ -1,0 +1,110 @@
+//! Deleting, releasing, detaching and waking one object.
+
+use serde_json::{Value, json};
+
+use super::context::Setback;
+use super::upsert::{CONFLICTS_TOLERATED, guard_for, is_stale};
+use super::{Code, Run};
+use crate::cluster::{ApiError, Deletion, Guard, Mode};
+use crate::object::json::{items, put, text};
+use crate::object::{Object, keys, kinds};
+use crate::plan::{Action, Change};
+use crate::rules::annotations;
+
+impl Run<'_> {
+    /// Writes to the object that planning saw, and to no other of its name.
+    pub(super) async fn remove(&self, index: usize) -> Result<(), Setback> {
+        let change = self.change(index);
+        let planned = change.live.as_ref().unwrap_or(&change.object);
+        let mut live = planned.clone();
+        for conflicts in 0.. {
+            match self.remove_as_seen(index, &live, guard_for(&live, conflicts)).await {
+                Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
+                outcome => return Ok(outcome?),
+            }
+            let current = self.cluster.get(self.resource(planned)?, planned.id()).await?;
+            let Some(current) = current.filter(|current| current.uid() == planned.uid()) else { break };
+            let changed_hands = [keys::APP, keys::APP_DIGEST, keys::ORPHANED]
+                .iter()
+                .any(|label| current.label(label) != planned.label(label));
+            let was_member = self.subject.membership.is_member(planned);
+            if if was_member { !self.subject.membership.is_member(&current) } else { changed_hands } {
+                self.spare(index, &current);
+                break;
+            }
+            if change.action == Action::Delete
+                && annotations::delete_strategy(&current) != annotations::delete_strategy(planned)
+            {
+                return Err(Setback::Failed(
+                    Code::Conflict,
+                    "its delete strategy was changed after the plan was made".into(),
+                ));
+            }
+            live = current;
+        }
+        self.progress(index).settled = true;
+        Ok(())
+    }
+
+    fn spare(&self, index: usize, current: &Object) {
+        self.progress(index).spared = true;
+        if self.change(index).action == Action::Delete {
+            self.warn(format!("{current} is no longer the app's, and stays"));
+        }
+    }
+
+    async fn remove_as_seen(&self, index: usize, live: &Object, guard: Guard<'_>) -> Result<(), ApiError> {
+        let (change, resource) = (self.change(index), self.resource(live)?);
+        let pending = match self.patch_for(change, live) {
+            Some(patch) => {
+                let written = self.cluster.merge(resource, live, patch, guard, Mode::Real).await?;
+                if change.action == Action::Wake { Some(written.object().await?) } else { None }
+            }
+            // A second delete changes nothing, and the server refuses one for a Namespace that is being emptied.
+            None if live.is_terminating() => Some(live.clone()),
+            None => match self.cluster.delete(resource, live, guard).await? {
+                Deletion::Gone => None,
+                Deletion::Pending(object) => Some(object),
+            },
+        };
+        let mut progress = self.progress(index);
+        (progress.settled, progress.seen) = (pending.is_none(), pending);
+        Ok(())
+    }
+
+    /// `None` for a change that deletes.
+    fn patch_for(&self, change: &Change, live: &Object) -> Option<Value> {
+        let mut patch = match change.action {
+            Action::Orphan => json!({"metadata": {"labels": self.subject.membership.release_labels()}}),
+            Action::Wake => json!({"spec": {"replicas": 1}}),
+            Action::Detach => json!({}),
+            _ => return None,
+        };
+        if !change.detach_from.is_empty() {
+            let owners = items(&live.metadata()["ownerReferences"]).iter();
+            let remaining: Value =
+                owners.filter(|owner| change.detach_from.iter().all(|uid| owner["uid"] != *uid)).cloned().collect();
+            put(&mut patch, &["metadata", "ownerReferences"], remaining);
+        }
+        Some(patch)
+    }
+
+    /// If a webhook that the plan deletes anyway is in the way, deletes it ahead of its turn.
+    pub(super) async fn clear_own_webhook(&self, error: &ApiError) {
+        let Some(name) = error.dead_webhook() else { return };
+        let defines_it = |change: &Change| {
+            change.action == Action::Delete
+                && change.object.is_any(kinds::WEBHOOKS)
+                && items(&change.object.value()["webhooks"]).iter().any(|webhook| text(&webhook["name"]) == name)
+        };
+        for index in (0..self.plan.changes.len()).filter(|index| defines_it(self.change(*index))) {
+            // Its own step comes later, and reports any error that lasts.
+            if !self.progress(index).settled && self.remove(index).await.is_ok() {
+                self.warn(format!(
+                    "{} was deleted early, since its webhook does not answer",
+                    self.change(index).object
+                ));
+            }
+        }
+    }
+}
