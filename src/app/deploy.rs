@@ -229,8 +229,17 @@ impl App {
             ));
         }
 
-        let validator =
-            Validator { app: self, served: &served, fitter: &fitter, options, input: &staying, pruned: &pruned };
+        let checks = Preflight::chosen(options.preflight.as_deref(), rules)?;
+        let excuses_missing_rights = options.preview || checks.contains(&Preflight::PermissionValidation);
+        let validator = Validator {
+            app: self,
+            served: &served,
+            fitter: &fitter,
+            options,
+            input: &staying,
+            pruned: &pruned,
+            excuses_missing_rights,
+        };
         let mut verdict = validator.judge(&wanted, &mut live).await?;
         problems.append(&mut verdict.problems);
         problems.extend(self.check_record(record.as_ref(), &staying, &served, options).await?);
@@ -272,7 +281,7 @@ impl App {
             wait_for_dependents: options.changes.wait_for_dependents.unwrap_or(false),
         };
         let plan = draft.order()?;
-        self.preflight(&plan, &catalog, options.preflight.as_deref()).await?;
+        self.preflight(&plan, &catalog, &checks).await?;
 
         let leaving: HashSet<&str> =
             plan.own_changes().filter(|change| change.wait == Wait::Gone).map(|change| change.object.uid()).collect();

@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use super::{App, Error};
 use crate::object::{Catalog, kinds};
 use crate::plan::{Action, Change, Plan, Problem, crd_safety};
+use crate::rules::Rules;
 
 /// A check that fails a deploy before its first write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -18,26 +19,27 @@ pub enum Preflight {
     CrdUpgradeSafety,
 }
 
-impl App {
-    pub(super) async fn preflight(
-        &self,
-        plan: &Plan,
-        catalog: &Catalog,
-        chosen: Option<&[Preflight]>,
-    ) -> Result<(), Error> {
+impl Preflight {
+    /// The checks that the options name, else those that the `Config` names.
+    pub(super) fn chosen(named: Option<&[Self]>, rules: &Rules) -> Result<Vec<Self>, Error> {
         let unknown = |name: &str| {
-            Error::Input(vec![Problem::new(format!(
+            let message = format!(
                 "Config: preflightRules names the unknown check '{name}': use PermissionValidation or CRDUpgradeSafety"
-            ))])
+            );
+            Error::Input(vec![Problem::new(message)])
         };
-        let configured = plan
-            .rules
+        let configured = rules
             .config()
             .preflight_rules
             .iter()
-            .map(|rule| Preflight::from_str(&rule.name, false).map_err(|_| unknown(&rule.name)));
-        let configured: Vec<Preflight> = configured.collect::<Result<_, _>>()?;
-        let checks = chosen.unwrap_or(&configured);
+            .map(|rule| Self::from_str(&rule.name, false).map_err(|_| unknown(&rule.name)));
+        let configured: Vec<Self> = configured.collect::<Result<_, _>>()?;
+        Ok(named.map_or(configured, <[Self]>::to_vec))
+    }
+}
+
+impl App {
+    pub(super) async fn preflight(&self, plan: &Plan, catalog: &Catalog, checks: &[Preflight]) -> Result<(), Error> {
         let mut problems = Vec::new();
         if checks.contains(&Preflight::PermissionValidation) {
             let denials = try_join_all(plan.changes.iter().map(|change| self.denials(change, catalog))).await?;

@@ -23,6 +23,8 @@ use crate::rules::annotations::{CHANGE_RULE, EXISTS};
 /// More than the client sends at once, so that its queue never runs dry.
 const CONCURRENCY: usize = 128;
 
+const OVERRIDE_HINT: &str = "\n  To take it from that app, pass --dangerous-override-ownership-of-existing-resources";
+
 /// Kinds whose creation or change can make the server admit what it refuses now.
 const ENABLING: &[&[Kind]] = &[
     kinds::ROLES,
@@ -48,6 +50,8 @@ pub(super) struct Validator<'a> {
     /// The whole input, whatever the filters say.
     pub input: &'a [Object],
     pub pruned: &'a [Object],
+    /// The plan is only looked at, or a preflight check will name the rights.
+    pub excuses_missing_rights: bool,
 }
 
 #[derive(Default)]
@@ -330,8 +334,8 @@ impl Validator<'_> {
                     record.id.namespace == self.app.namespace
                         && self.options.adopt_from.iter().any(|name| name == record.app_name())
                 });
-                let objection =
-                    (!overriding && !is_yielding).then(|| format!("is already associated with a different {app}"));
+                let objection = (!overriding && !is_yielding)
+                    .then(|| format!("is already associated with a different {app}{OVERRIDE_HINT}"));
                 (Adoption::FromApp(app), objection)
             } else {
                 let was_ours = membership.has_released(live)
@@ -376,7 +380,7 @@ struct Helpers {
     new_namespaces: HashSet<String>,
     enablers: Vec<crate::object::ObjectId>,
     prunes_first: bool,
-    preview: bool,
+    excuses_missing_rights: bool,
 }
 
 impl Helpers {
@@ -398,7 +402,7 @@ impl Helpers {
                 .map(|object| object.id().clone())
                 .collect(),
             prunes_first: !validator.pruned.is_empty() && (validator.options.prune == Some(Prune::Before) || is_ruled),
-            preview: validator.options.preview,
+            excuses_missing_rights: validator.excuses_missing_rights,
         }
     }
 
@@ -408,7 +412,9 @@ impl Helpers {
             _ if self.redefined.contains(object.kind()) => true,
             ApiErrorKind::WebhookDown | ApiErrorKind::Unavailable | ApiErrorKind::Throttled => true,
             ApiErrorKind::NotFound if error.missing == "namespaces" => self.new_namespaces.contains(object.namespace()),
-            ApiErrorKind::Forbidden => self.preview || enablers().any(|id| id.kind.is_any(kinds::BINDINGS)),
+            ApiErrorKind::Forbidden => {
+                self.excuses_missing_rights || enablers().any(|id| id.kind.is_any(kinds::BINDINGS))
+            }
             ApiErrorKind::Invalid => self.prunes_first && error.is_about_allocation(),
             // What a webhook or policy says stands, unless the plan changes one.
             ApiErrorKind::Denied if error.message.contains("denied") => {

@@ -137,7 +137,9 @@ impl Session {
                 Some("" | "n" | "no") => return Err(Exit::failure(Code::Refused, "Stopped")),
                 Some(_) => {}
                 None => {
-                    return Err(Exit::usage("Asking for confirmation:\n  EOF: pass -y to go ahead without being asked"));
+                    return Err(Exit::usage(
+                        "Asking for confirmation:\n  EOF: pass -y to go ahead without being asked",
+                    ));
                 }
             }
         }

@@ -148,7 +148,7 @@ pub struct DiffFlags {
     #[arg(long, value_name = "DIGEST")]
     pub expect_plan: Option<String>,
     /// Print the order of the changes in place of the plan; without -y, stop there
-    #[arg(long, hide_short_help = true, conflicts_with_all = ["output", "json"], value_name = "FORMAT")]
+    #[arg(long, hide_short_help = true, value_name = "FORMAT")]
     pub graph: Option<GraphFormat>,
     /// Unchanged lines around each change; negative shows all
     #[arg(long, hide_short_help = true, default_value_t = 2, allow_negative_numbers = true, value_name = "LINES")]

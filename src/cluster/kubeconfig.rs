@@ -3,10 +3,13 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{Kubeconfig, KubeconfigError};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::error::chain;
 use super::{ConnectError, ConnectOptions};
@@ -23,9 +26,9 @@ pub enum KubeconfigSource {
     Yaml(String),
 }
 
-pub(super) async fn load(options: &ConnectOptions) -> Result<(Config, Option<Intercept>), ConnectError> {
+pub(super) fn load(options: &ConnectOptions) -> Result<(Config, Option<Intercept>), ConnectError> {
     let (mut config, proxy) = match read(&options.kubeconfig)? {
-        Some(kubeconfig) => select(kubeconfig, options.context.as_deref()).await?,
+        Some(kubeconfig) => select(kubeconfig, options.context.as_deref())?,
         None if options.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
             let config = Config::incluster()
                 .map_err(|error| ConnectError::new("Using the Pod's service account", chain(&error)))?;
@@ -95,41 +98,62 @@ fn read_file(path: &Path) -> Result<Kubeconfig, ConnectError> {
     Ok(kubeconfig)
 }
 
-fn unreadable(name: &str, error: &kube::config::KubeconfigError) -> ConnectError {
+fn unreadable(name: &str, error: &KubeconfigError) -> ConnectError {
     // The parser goes on to quote the lines around the error, which may hold a token.
     ConnectError::new(format!("Reading kubeconfig {name}"), chain(error).lines().next().unwrap_or_default())
 }
 
-async fn select(
-    mut kubeconfig: Kubeconfig,
-    context: Option<&str>,
-) -> Result<(Config, Option<Intercept>), ConnectError> {
-    let Some(name) = context.or(kubeconfig.current_context.as_deref()).map(str::to_owned) else {
+/// kube's own conversion also reads the proxy variables, and fails on forms that kubectl accepts.
+fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<(Config, Option<Intercept>), ConnectError> {
+    let Some(name) = context.or(kubeconfig.current_context.as_deref()) else {
         return Err(ConnectError::new("The kubeconfig has no current context", "pass --kubeconfig-context NAME"));
     };
     let failed = |cause: String| ConnectError::new(format!("Using kubeconfig context '{name}'"), cause);
-    let chosen = kubeconfig.contexts.iter().find(|named| named.name == name).and_then(|named| named.context.clone());
-    let chosen =
-        chosen.ok_or_else(|| failed("there is no such context; `kubectl config get-contexts` lists them".into()))?;
-    let mut stated_proxy = None;
-    if let Some(cluster) = kubeconfig
-        .clusters
-        .iter_mut()
-        .find(|named| named.name == chosen.cluster)
-        .and_then(|named| named.cluster.as_mut())
-    {
-        stated_proxy = cluster.proxy_url.take().filter(|url| !url.is_empty());
-        if let Some(server) = cluster.server.as_mut().filter(|server| !server.contains("://")) {
-            server.insert_str(0, "https://");
-        }
+    let context = kubeconfig.contexts.into_iter().find(|named| named.name == name).and_then(|named| named.context);
+    let context =
+        context.ok_or_else(|| failed("there is no such context; `kubectl config get-contexts` lists them".into()))?;
+    let cluster =
+        kubeconfig.clusters.into_iter().find(|named| named.name == context.cluster).and_then(|named| named.cluster);
+    let cluster =
+        cluster.ok_or_else(|| failed(format!("its cluster '{}' is not in the kubeconfig", context.cluster)))?;
+    let user = kubeconfig.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+
+    let mut config =
+        Config::new(server_of(&cluster).ok_or_else(|| failed("its cluster's server is not a URL".into()))?);
+    config.root_cert = authorities_of(&cluster)
+        .map_err(|error| failed(format!("its certificate authority cannot be read: {error}")))?;
+    config.auth_info = user.and_then(|named| named.auth_info).unwrap_or_default();
+    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
     }
-    let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
-    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| failed(chain(&error)))?;
-    let proxy = proxy_for(&config.cluster_url, stated_proxy.as_deref());
-    if stated_proxy.is_some() && proxy.is_none() {
-        return Err(failed("its proxy-url is not an http, https or socks5 URL".into()));
+    if let Some(namespace) = context.namespace.filter(|namespace| !namespace.is_empty()) {
+        config.default_namespace = namespace;
     }
-    Ok((config, proxy))
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
+    let stated_proxy = cluster.proxy_url.filter(|url| !url.is_empty());
+    match proxy_for(&config.cluster_url, stated_proxy.as_deref()) {
+        None if stated_proxy.is_some() => Err(failed("its proxy-url is not an http, https or socks5 URL".into())),
+        proxy => Ok((config, proxy)),
+    }
+}
+
+fn server_of(cluster: &kube::config::Cluster) -> Option<Uri> {
+    let server = cluster.server.as_deref().filter(|server| !server.is_empty())?;
+    if server.contains("://") { server.parse() } else { format!("https://{server}").parse() }.ok()
+}
+
+/// `None` leaves it to the system's authorities.
+fn authorities_of(cluster: &kube::config::Cluster) -> Result<Option<Vec<Vec<u8>>>, tower::BoxError> {
+    let [data, file] = [&cluster.certificate_authority_data, &cluster.certificate_authority]
+        .map(|field| field.as_deref().filter(|text| !text.is_empty()));
+    let pem = match (data, file) {
+        (Some(data), _) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>())?,
+        (None, Some(file)) => std::fs::read(file).map_err(|error| format!("{file}: {error}"))?,
+        (None, None) => return Ok(None),
+    };
+    Ok(Some(CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect::<Result<_, _>>()?))
 }
 
 fn proxy_for(server: &Uri, stated: Option<&str>) -> Option<Intercept> {

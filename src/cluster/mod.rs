@@ -79,7 +79,7 @@ impl Cluster {
     /// # Errors
     /// If the kubeconfig is missing or broken, or its credential plugin fails.
     pub async fn connect(options: ConnectOptions) -> Result<Self, ConnectError> {
-        let (config, proxy) = kubeconfig::load(&options).await?;
+        let (config, proxy) = kubeconfig::load(&options)?;
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let default_namespace = config.default_namespace.clone();
         let transport = transport::Transport::new(config, proxy).await?;

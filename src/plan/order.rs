@@ -246,9 +246,7 @@ impl<'a> Orderer<'a> {
                 .iter()
                 .any(|kinds| object.is_any(kinds))
         };
-        // What someone else creates may be waiting for the very objects that would wait for it.
-        let prerequisites = self
-            .select(|change| is_write(change) && change.action != Action::Exists && is_prerequisite(&change.object));
+        let prerequisites = self.writes(false, is_prerequisite);
         let users = self.writes(true, |object| !object.namespace().is_empty() && !is_prerequisite(object));
         for (earlier, later, name) in [
             (self.writes(false, of(kinds::ROLES)), self.writes(true, of(kinds::BINDINGS)), "roles"),

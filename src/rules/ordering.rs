@@ -45,7 +45,7 @@ impl FromStr for ChangeRule {
         };
         parse().ok_or_else(|| {
             format!(
-                "change rule '{rule}' is malformed: write '(upsert|delete) (before|after) (upserting|deleting) GROUP'"
+                "change-rule '{rule}' is malformed: write '(upsert|delete) (before|after) (upserting|deleting) GROUP'"
             )
         })
     }
@@ -58,7 +58,7 @@ impl Rules {
         let annotated = object.annotation_family(CHANGE_GROUP).map(|(_, name)| match expand(name, object)? {
             name if is_qualified_name(&name) => Ok(name),
             name => {
-                Err(format!("change group '{name}' is malformed: write it like a label key, such as example.com/db"))
+                Err(format!("change-group '{name}' is malformed: write it like a label key, such as example.com/db"))
             }
         });
         annotated.chain(bound.map(|binding| expand(&binding.name, object))).collect()

@@ -28,7 +28,7 @@ pub struct LogsArgs {
     /// Only these containers
     #[arg(short, long, value_delimiter = ',', value_name = "PATTERN")]
     container_name: Vec<String>,
-    /// Name the container on each line
+    /// Name the Pod and container on each line
     #[arg(long, default_value_t = true)]
     container_tag: bool,
 }
@@ -47,8 +47,8 @@ pub async fn run(session: &Session, arguments: LogsArgs) -> Outcome {
                 .push(json!({"pod": pod, "container": container, "line": line}));
         }
         (Event::Log { pod, container, line }, None) => {
-            let tag = if container_tag { format!(" > {container}") } else { String::new() };
-            ui.block(&printable(&format!("{pod}{tag} | {line}\n")));
+            let tag = if container_tag { format!("{pod} > {container} | ") } else { String::new() };
+            ui.block(&printable(&format!("{tag}{line}\n")));
             if ui.is_closed() {
                 cancel.cancel();
             }

@@ -97,6 +97,11 @@ impl Command {
                 "-o markdown prints a plan, so it goes with deploy, diff and delete: use -o json here",
             ));
         }
+        if self.manner().draws_graph && (session.global.json || session.global.output.is_some()) {
+            return Err(Exit::usage(
+                "--graph takes the place of the plan on stdout, so it does not go with --json or -o",
+            ));
+        }
         let left_out = |name: &str, instead: &str| {
             Err(Exit::usage(format!("kapp's '{name}' command is not part of appctl: use {instead}")))
         };

@@ -101,16 +101,18 @@ impl Table {
         grid.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
         let bold = Style::new().bold();
         let styles = std::iter::once(&bold).chain(self.rows.iter().map(|(style, _)| style));
-        let body = grid.lines().zip(styles).map(|(line, style)| ui.paint(style, &line)).join("\n");
+        let body =
+            grid.lines().zip(styles).map(|(line, style)| ui.paint(style, &format!("{}  ", line.trim_end()))).join("\n");
         let count =
             if self.content.is_empty() { String::new() } else { format!("{} {}", self.rows.len(), self.content) };
         let paragraphs = [one_line(&self.title).into_owned(), body, self.notes.join("\n"), count];
         paragraphs.iter().filter(|paragraph| !paragraph.is_empty()).join("\n\n") + "\n"
     }
 
-    /// Rows only, each cell padded and followed by a tab.
+    /// Rows only, with a tab after each cell. As in the decorated form, the last column is not padded.
     pub(super) fn plain(&self) -> String {
-        let widths = self.grid(true).column_max_content_widths();
+        let mut widths = self.grid(true).column_max_content_widths();
+        widths.last_mut().into_iter().for_each(|last| *last = 0);
         let pad = |(cell, width): (&String, &u16)| {
             format!("{}\t", console::pad_str(or_dash(cell), (*width).into(), console::Alignment::Left, None))
         };

@@ -1,19 +1,37 @@
 //! An app's own admission webhook does not stand in the way of its deploy.
 
 use crate::support::Sandbox;
+use crate::support::client::text;
 use crate::support::deploying::gate;
-use crate::support::manifests::{dead_webhook, secret};
+use crate::support::manifests::{dead_webhook, deployment, secret, service};
 use crate::support::mock_webhook::StartingWebhook;
 
 #[test]
-fn the_apps_own_webhook_follows_its_backend() {
+fn the_apps_own_webhook_is_written_after_its_backend_without_awaiting_it() {
     let sandbox = Sandbox::new();
-    let webhook_exists = || sandbox.kube.exists("ValidatingWebhookConfiguration", "$NS-gate");
+    let written =
+        |kind, name| text(&sandbox.kube.get(kind, name)["metadata"]["resourceVersion"]).parse::<u64>().unwrap();
 
-    let run = sandbox.deploy_until_gate(dead_webhook("gate", "CREATE", "secrets") + gate(), "");
+    let mut run = sandbox.deploy_until_gate(dead_webhook("gate", "CREATE", "secrets") + gate(), "");
+    run.wait_for("ok: reconcile validatingwebhookconfiguration/");
+
+    assert!(written("Service", "gate") < written("ValidatingWebhookConfiguration", "$NS-gate"));
+    sandbox.open_gate(run);
+}
+
+#[test]
+fn a_webhook_that_guards_pods_waits_until_its_backend_is_ready() {
+    let sandbox = Sandbox::new();
+    sandbox.keep_pods_pending();
+    let webhook_exists = || sandbox.kube.exists("ValidatingWebhookConfiguration", "$NS-web");
+    let input = dead_webhook("web", "CREATE", "pods") + service("web") + deployment("web");
+
+    let run = sandbox.deploy_until_waiting(input, "", "deployment/web");
+    let pods = sandbox.kube.await_pods(1);
     assert!(!webhook_exists());
 
-    sandbox.open_gate(run);
+    sandbox.kube.make_pod_ready(&pods[0]);
+    run.finish().exits_with(0);
     assert!(webhook_exists());
 }
 

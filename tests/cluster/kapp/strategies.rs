@@ -77,7 +77,7 @@ fn an_annotation_with_a_bad_value_is_an_error_that_names_it() {
         ("renew-duration", "whatever"),
         ("num-versions", "0"),
         ("change-group", "two words"),
-        ("change-rule", "upsert  after upserting group"),
+        ("change-rule", "upsert behind upserting group"),
     ] {
         let input = config_map("settings").kapp("versioned", "").kapp(annotation, value);
         sandbox.deploy_with(input, "").fails().stderr_has("settings").stderr_has(annotation);

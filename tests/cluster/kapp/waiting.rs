@@ -80,8 +80,10 @@ fn without_an_early_exit_unblocked_work_finishes_and_blocked_work_never_starts()
     let after = |group: &str| {
         config_map(&format!("after-{group}")).kapp("change-rule", &format!("upsert after upserting {group}"))
     };
-    let input = gate().kapp("change-group", "gate")
-        + pod("doomed", "example/app:1").kapp("change-group", "doomed")
+    let input = gate().kapp("change-group", "gate").kapp("disable-default-change-group-and-rules", "")
+        + pod("doomed", "example/app:1")
+            .kapp("change-group", "doomed")
+            .kapp("disable-default-change-group-and-rules", "")
         + after("gate")
         + after("doomed");
     let mut run = sandbox.deploy_until_gate(input, "--exit-early-on-wait-error=false");

@@ -1,5 +1,4 @@
 //! What the tests stand on. Most need only a [`Sandbox`] and the builders in [`manifests`].
-#![allow(dead_code, unused_imports)]
 
 pub mod checks;
 pub mod client;
@@ -21,6 +20,6 @@ pub mod sandbox;
 pub mod terminal;
 pub mod tunnel;
 
-pub use client::{Client, eventually, eventually_some};
+pub use client::{Client, eventually};
 pub use command::{Outcome, Running};
 pub use sandbox::Sandbox;
