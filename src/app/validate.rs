@@ -104,7 +104,8 @@ impl Validator<'_> {
                 (Some(error), _) => verdict.problems.push(one.problem(explain(&error, &one.object))),
                 (None, _) => {}
             }
-            verdict.changes.extend(finding.change);
+            let position = Some(verdict.changes.len());
+            verdict.changes.extend(finding.change.map(|change| Change { position, ..change }));
         }
         verdict.warnings = verdict.warnings.into_iter().unique().collect();
         Ok(verdict)

@@ -161,6 +161,8 @@ pub struct Change {
     /// The UIDs of doomed owners to let go of.
     pub(crate) detach_from: Vec<String>,
     pub(crate) timing: Timing,
+    /// Where its manifest is in the input.
+    pub(crate) position: Option<usize>,
 }
 
 /// Where a removal departs from the usual order.
@@ -197,6 +199,7 @@ impl Change {
             directives: Directives::default(),
             detach_from: Vec::new(),
             timing: Timing::Usual,
+            position: None,
         }
     }
 

@@ -33,6 +33,7 @@ pub use removal::{Consent, Kept, Refusal};
 use crate::manifest::Origin;
 use crate::object::{Gap, Object};
 use crate::rules::Rules;
+use crate::rules::annotations::VERSIONED;
 
 /// Everything that a deploy or delete will do, and everything that goes with it.
 #[derive(Debug)]
@@ -64,6 +65,15 @@ impl Plan {
     /// The changes that appctl itself makes to the app's objects.
     pub fn own_changes(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.cause.is_none())
+    }
+
+    /// The same changes in the order in which kapp shows diffs: versioned objects, the rest of the input, removals.
+    pub fn in_input_order(&self) -> Vec<&Change> {
+        let mut changes: Vec<&Change> = self.own_changes().collect();
+        changes.sort_by_key(|change| {
+            (change.position.is_none(), !change.object.has_annotation(VERSIONED), change.position)
+        });
+        changes
     }
 
     /// What goes because a member that controls it goes.

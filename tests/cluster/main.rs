@@ -11,6 +11,7 @@ mod harness;
 mod install;
 mod kapp;
 mod least_rights;
+mod library;
 mod pipelines;
 mod real_apps;
 mod request_counts;

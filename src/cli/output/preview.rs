@@ -34,8 +34,10 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
             show_diffs(ui, plan, flags);
         }
         if flags.diff_changes_yaml {
-            let manifests =
-                plan.changes.iter().filter_map(|change| Some((change, change.manifest(&plan.rules, flags.diff_mask)?)));
+            let manifests = plan
+                .in_input_order()
+                .into_iter()
+                .filter_map(|change| Some((change, change.manifest(&plan.rules, flags.diff_mask)?)));
             manifests.for_each(|(change, yaml)| {
                 ui.block(&printable(&format!("---\n# {}: {}\n{yaml}\n", change.op().as_str(), change.object)))
             });
@@ -53,7 +55,7 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
 }
 
 fn show_diffs(ui: &Ui, plan: &Plan, flags: &DiffFlags) {
-    let changes: Vec<&Change> = plan.own_changes().filter(|change| change.op() != Op::Noop).collect();
+    let changes: Vec<&Change> = plan.in_input_order().into_iter().filter(|change| change.op() != Op::Noop).collect();
     let texts: Vec<String> = changes
         .par_iter()
         .map(|change| diff_text(ui, &change.diff(&plan.rules, flags.options()), flags.diff_line_numbers))

@@ -8,6 +8,7 @@ mod prune;
 mod readiness;
 mod replace;
 mod secrets;
+mod shortcut;
 mod validation;
 mod webhooks;
 mod writes;

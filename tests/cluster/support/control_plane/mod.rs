@@ -29,7 +29,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    /// Record the requests of the admin and the unprivileged users, for [`ControlPlane::audit_events`].
+    /// Record the requests of the admin and the unprivileged users, for [`ControlPlane::audit_events_with`].
     pub audit: bool,
 }
 
@@ -132,12 +132,7 @@ impl ControlPlane {
             .expect("the client's settings are valid")
     }
 
-    /// One `audit.k8s.io/v1` Event for each request that has been received so far. Needs [`Options::audit`].
-    pub fn audit_events(&self) -> io::Result<Vec<Value>> {
-        self.audit_events_with("")
-    }
-
-    /// The [`ControlPlane::audit_events`] whose JSON holds `text`, without the cost of parsing the others.
+    /// The `audit.k8s.io/v1` Events so far whose JSON holds `text`, one for each request. Needs [`Options::audit`].
     pub fn audit_events_with(&self, text: &str) -> io::Result<Vec<Value>> {
         let log = fs::read_to_string(self.folder().join("audit.log"))?;
         // The last line may still be being written.

@@ -1,0 +1,154 @@
+//! Holds the proof that an object is unchanged to the answer of the server's dry run, over random edits and drift.
+
+use appctl::{App, DeployOptions, DiffOptions, Operation, RunOptions, manifest};
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::library::app_in;
+use crate::support::Sandbox;
+use crate::support::manifests::widget_crd;
+
+const ROUNDS: usize = 60;
+
+/// A kind, and for some places in it the values that they may take. Null leaves the place out.
+struct Subject {
+    kind: &'static str,
+    base: Value,
+    places: Vec<(&'static str, Value)>,
+    /// Merge patches by which someone else changes it.
+    drifts: Value,
+}
+
+fn subjects() -> Vec<Subject> {
+    let pods = json!({"metadata": {"labels": {"run": "it"}}, "spec": {"containers": [{"name": "main", "image": "example/app:1"}]}});
+    let field = |more: Value| json!([{"name": "A", "valueFrom": {"fieldRef": more}}]);
+    vec![
+        Subject {
+            kind: "Deployment",
+            base: json!({"apiVersion": "apps/v1", "spec": {"paused": true, "selector": {"matchLabels": {"run": "it"}}, "template": pods}}),
+            places: vec![
+                ("/spec/replicas", json!([null, 0, 1])),
+                ("/spec/template/spec/hostNetwork", json!([null, false])),
+                ("/spec/template/spec/automountServiceAccountToken", json!([null, false, true])),
+                ("/spec/template/spec/nodeSelector", json!([null, {}, {"a": "1"}, {"a": "1", "b": "2"}])),
+                ("/spec/template/spec/containers/0/args", json!([null, [], ["x"], ["x", "y"]])),
+                (
+                    "/spec/template/spec/containers/0/resources",
+                    json!([null, {}, {"limits": {"cpu": 0.5}}, {"limits": {"cpu": "500m"}}, {"limits": {"cpu": 1}}]),
+                ),
+                (
+                    "/spec/template/spec/containers/0/env",
+                    json!([
+                        null, [], [{"name": "A", "value": ""}], field(json!({"fieldPath": "metadata.name"})),
+                        [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}], [{"name": "B", "value": "2"}, {"name": "A", "value": "1"}],
+                    ]),
+                ),
+            ],
+            drifts: json!([{"spec": {"replicas": 2}}, {"spec": {"template": {"spec": {"nodeSelector": {"c": "3"}}}}}, {"spec": {"template": {"spec": {"automountServiceAccountToken": null}}}}]),
+        },
+        Subject {
+            kind: "Service",
+            base: json!({"apiVersion": "v1", "spec": {"ports": [{"name": "a", "port": 80}]}}),
+            places: vec![
+                ("/spec/selector", json!([null, {"a": "1"}, {"a": "1", "b": "2"}])),
+                ("/spec/ports/0/protocol", json!([null, "TCP", "UDP"])),
+                ("/spec/ports/0/targetPort", json!([null, 80, "http"])),
+            ],
+            drifts: json!([{"spec": {"selector": {"c": "3"}}}, {"spec": {"sessionAffinity": "ClientIP"}}]),
+        },
+        Subject {
+            kind: "NetworkPolicy",
+            base: json!({"apiVersion": "networking.k8s.io/v1", "spec": {"podSelector": {}}}),
+            places: vec![
+                (
+                    "/spec/ingress",
+                    json!([null, [], [{}], [{"ports": [{"port": 80}]}], [{"ports": [{"port": 80, "protocol": "UDP"}]}]]),
+                ),
+                ("/spec/podSelector/matchLabels", json!([null, {"a": "1"}])),
+            ],
+            drifts: json!([{"spec": {"ingress": null}}, {"spec": {"podSelector": {"matchLabels": {"c": "3"}}}}]),
+        },
+        Subject {
+            kind: "ConfigMap",
+            base: json!({"apiVersion": "v1"}),
+            places: vec![
+                ("/data", json!([null, {}, {"a": "1"}, {"a": "1000m"}, {"a": "1", "b": ""}])),
+                ("/metadata/labels", json!([null, {"team": "x"}])),
+                ("/metadata/finalizers", json!([null, ["example.com/a"], ["example.com/a", "example.com/b"]])),
+            ],
+            drifts: json!([{"data": {"a": "drifted"}}, {"data": {"a": null}}, {"data": {"c": "3"}}, {"metadata": {"labels": {"team": null}}}]),
+        },
+        Subject {
+            kind: "Widget",
+            base: json!({"apiVersion": "$NS.example.com/v1", "spec": {"size": 1}}),
+            places: vec![
+                ("/spec/list", json!([null, [], [{"a": 1}], [{"a": 1, "b": 0}]])),
+                ("/spec/map", json!([null, {}, {"a": false}, {"a": {"b": "1"}}])),
+            ],
+            drifts: json!([{"spec": {"size": 2}}, {"spec": {"map": {"c": 3}}}, {"spec": {"list": [{"a": 1, "c": 3}]}}]),
+        },
+    ]
+}
+
+impl Subject {
+    fn edit(&self, manifest: &mut Value, random: &mut Rng) {
+        let (place, values) = random.choice(&self.places).unwrap();
+        let (parent, key) = place.rsplit_once('/').unwrap();
+        let parent = manifest.pointer_mut(parent).unwrap().as_object_mut().unwrap();
+        match random.choice(values.as_array().unwrap()).unwrap() {
+            Value::Null => parent.remove(key),
+            value => parent.insert(key.to_owned(), value.clone()),
+        };
+    }
+}
+
+#[test]
+fn skipping_the_dry_run_never_changes_the_plan() {
+    let (sandbox, runtime) = (Sandbox::new(), Runtime::new().unwrap());
+    sandbox.kube.create(widget_crd());
+    sandbox.kube.await_served("Widget");
+    let (app, subjects, mut random) = (app_in(&sandbox, &runtime), subjects(), Rng::with_seed(1));
+    let first = |subject: &Subject| {
+        let mut manifest = json!({"kind": subject.kind, "metadata": {"name": "it"}});
+        json_patch::merge(&mut manifest, &subject.base);
+        manifest
+    };
+    let mut manifests: Vec<Value> = subjects.iter().map(first).collect();
+    let mut found_unchanged = 0;
+
+    for round in 0..ROUNDS {
+        let input = sandbox.kube.expand(&json!({"items": manifests}).to_string());
+        let [with_shortcut, without] = [true, false].map(|trust| runtime.block_on(plan(&app, &input, trust)));
+        assert_eq!(diffs(&with_shortcut), diffs(&without), "round {round}: {input}");
+        found_unchanged += subjects.len() - without.plan().changes.len();
+        runtime.block_on(with_shortcut.run(&RunOptions::default())).unwrap();
+
+        for (subject, manifest) in subjects.iter().zip(&mut manifests) {
+            match random.u8(0..4) {
+                0 => drop(sandbox.kube.patch(
+                    subject.kind,
+                    "it",
+                    random.choice(subject.drifts.as_array().unwrap()).unwrap().clone(),
+                )),
+                1 => {}
+                _ => subject.edit(manifest, &mut random),
+            }
+        }
+    }
+    assert!((ROUNDS..4 * ROUNDS).contains(&found_unchanged), "both answers have to be common, got {found_unchanged}");
+}
+
+async fn plan(app: &App, input: &str, trust_last_applied: bool) -> Operation {
+    let mut options = DeployOptions { trust_last_applied, ..DeployOptions::default() };
+    options.changes.wait = false;
+    app.plan_deploy(manifest::parse("input", input).unwrap(), &options)
+        .await
+        .unwrap_or_else(|error| panic!("{error}\n{input}"))
+}
+
+fn diffs(operation: &Operation) -> Vec<String> {
+    let plan = operation.plan();
+    let options = DiffOptions { context: Some(0), ..DiffOptions::default() };
+    plan.changes.iter().map(|change| format!("{}\n{}", change.object, change.diff(&plan.rules, options))).collect()
+}
