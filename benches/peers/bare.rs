@@ -14,8 +14,12 @@ use crate::rig::{Rig, Site};
 /// As many streams as the API server allows on one connection.
 const CONCURRENCY: usize = 100;
 
+/// Reading a large CRD is work for the server too, so it is not done often.
+const CRD_POLL: Duration = Duration::from_millis(100);
+
 #[derive(Clone, Copy)]
 pub enum Write {
+    DryRun,
     Apply,
     Delete,
 }
@@ -33,10 +37,10 @@ pub fn send(rig: &Rig, site: &Site<'_>, round_trip: u64, write: Write, objects: 
         let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
         let path = site.kube.path(&kind, text(&object["metadata"]["name"]));
         let url = format!("{}{path}", rig.url(round_trip));
+        let apply = |url: String| http.patch(url).header(CONTENT_TYPE, "application/apply-patch+yaml").json(object);
         let request = match write {
-            Write::Apply => {
-                http.patch(url + "?fieldManager=bare").header(CONTENT_TYPE, "application/apply-patch+yaml").json(object)
-            }
+            Write::DryRun => apply(url + "?fieldManager=bare&dryRun=All"),
+            Write::Apply => apply(url + "?fieldManager=bare"),
             Write::Delete => http.delete(url),
         };
         request.bearer_auth(&rig.plane.admin().token)
@@ -49,5 +53,13 @@ pub fn send(rig: &Rig, site: &Site<'_>, round_trip: u64, write: Write, objects: 
         let reply = request.send().await.and_then(reqwest::Response::error_for_status);
         reply.expect("the write succeeds").bytes().await.expect("the reply is whole");
     }));
+    if matches!(write, Write::Delete) {
+        // Of these apps' objects, only a CRD outlives the reply to its deletion.
+        for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            while site.kube.exists("CustomResourceDefinition", text(&crd["metadata"]["name"])) {
+                std::thread::sleep(CRD_POLL);
+            }
+        }
+    }
     start.elapsed()
 }

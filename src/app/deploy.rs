@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use super::members::{Whereabouts, tolerate};
 use super::operation::Job;
@@ -14,7 +15,7 @@ use super::run_deploy::Deployment;
 use super::validate::Validator;
 use super::{App, ChangeOptions, Error, Operation, Preflight};
 use crate::cluster::{Detail, Query, Search};
-use crate::manifest::Document;
+use crate::manifest::{Document, Origin};
 use crate::object::{Catalog, Gap, Inventory, Object, ObjectId, Survey, keys, kinds};
 use crate::plan::fallout::Subject;
 use crate::plan::fit::{Fitter, LiveObjects};
@@ -49,6 +50,8 @@ pub struct DeployOptions {
     pub prune: Option<Prune>,
     /// Take objects that exist and belong to no app.
     pub adopt: bool,
+    /// If off, an object with a create strategy is planned as a create even if it exists.
+    pub check_existing: bool,
     /// Take objects from these apps of the same namespace.
     pub adopt_from: Vec<String>,
     /// Accept an input without objects, which prunes everything.
@@ -84,6 +87,7 @@ impl Default for DeployOptions {
             placement: Placement::default(),
             prune: Some(Prune::After),
             adopt: false,
+            check_existing: true,
             adopt_from: Vec::new(),
             allow_empty: false,
             search_all_kinds: false,
@@ -102,9 +106,10 @@ impl Default for DeployOptions {
 }
 
 /// Manifests and the rules among them. Cloning is cheap, for planning the same input again.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Input {
-    objects: Vec<(Object, crate::manifest::Origin)>,
+    /// As JSON text, which takes a tenth of the memory.
+    objects: Arc<[(String, Origin)]>,
     rules: Arc<Rules>,
     problems: Vec<Problem>,
 }
@@ -114,7 +119,11 @@ impl From<Vec<Document>> for Input {
         let mut problems = Vec::new();
         let rules = Arc::new(extract_rules(&mut documents, &mut problems));
         Self {
-            objects: documents.into_iter().map(|document| (Object::new(document.value), document.origin)).collect(),
+            objects: documents
+                .into_par_iter()
+                .map(|document| (document.value.to_string(), document.origin))
+                .collect::<Vec<_>>()
+                .into(),
             rules,
             problems,
         }
@@ -149,14 +158,17 @@ impl App {
     ) -> Result<Operation, Error> {
         let (record, moves_from) = self.record_to_deploy_on(record, options).await?;
         let rules = &input.rules;
-        let kinds = input
-            .objects
+        let parse = |(json, origin): &(String, Origin)| {
+            (Object::new(serde_json::from_str(json).unwrap_or_default()), origin.clone())
+        };
+        let objects: Vec<(Object, Origin)> = input.objects.par_iter().map(parse).collect();
+        let kinds = objects
             .iter()
             .map(|(object, _)| object.kind())
             .chain(record.iter().flat_map(|record| record.inventory.kinds()));
         let mut gaps = self.complete_catalog(&mut catalog, kinds.unique().collect()).await?;
         let served = catalog.clone();
-        input.objects.iter().for_each(|(object, _)| catalog.add_definition(object));
+        objects.iter().for_each(|(object, _)| catalog.add_definition(object));
 
         let mut problems = input.problems.clone();
         let default_namespace = options.placement.default_namespace.as_deref().unwrap_or(&self.namespace);
@@ -167,7 +179,7 @@ impl App {
             default_namespace,
             default_update: options.default_update_strategy,
         };
-        let mut wanted = preparer.prepare(input.objects.clone(), &mut problems);
+        let mut wanted = preparer.prepare(objects, &mut problems);
         let declared = Inventory::of(wanted.iter().filter(|one| one.is_written()).map(|one| &one.object));
 
         let record = match record {
@@ -224,8 +236,8 @@ impl App {
         });
         if wanted.is_empty() && problems.is_empty() && options.prune.is_some() && !options.allow_empty {
             return Err(Error::Usage(
-                "Trying to apply empty set of resources will result in deletion of resources on cluster. Refusing to continue: \
-                 check -f and the filters, or pass --dangerous-allow-empty-list-of-resources".into(),
+                "Trying to apply empty set of resources will result in deletion of resources on cluster. Refusing to continue \
+                 unless --dangerous-allow-empty-list-of-resources is specified. Check -f and the filters".into(),
             ));
         }
 
@@ -269,7 +281,7 @@ impl App {
         };
         let (mut removal, gaps) = self.plan_prune(&served, request, &mut upserts, &live).await?;
         unsearched.extend(gaps);
-        removal.warnings.extend(verdict.warnings);
+        removal.warnings.extend(rules.warnings().chain(verdict.warnings));
         let draft = Draft {
             upserts,
             removal,

@@ -19,7 +19,7 @@ use crate::object::json::items;
 use crate::object::{Inventory, Object, ObjectId, keys, kinds};
 use crate::plan::order::Draft;
 use crate::plan::removal::Removal;
-use crate::plan::{Action, Cause, Change, Prune, Timing, backup};
+use crate::plan::{Action, Cause, Change, Prune, Timing, Wait, backup};
 use crate::run::{Code, Event, Failure, Report, Run, RunOptions};
 
 /// What a delete needs beyond its plan.
@@ -131,7 +131,16 @@ impl Operation {
         let returned = new
             .iter()
             .filter(|object| membership.is_member(object) && (deletion.ends || removed.contains(object.id())));
-        let failures: Vec<Failure> = returned.map(|object| recreated(object)).collect();
+        let unawaited: HashSet<&str> = (self.plan.own_changes())
+            .filter(|change| change.action == Action::Delete && change.wait == Wait::None)
+            .map(|change| change.object.uid())
+            .collect();
+        let lingering = found
+            .objects
+            .iter()
+            .filter(|object| unawaited.contains(object.uid()) && object.is_terminating())
+            .map(lingers);
+        let failures: Vec<Failure> = returned.map(|object| recreated(object)).chain(lingering).collect();
         if !failures.is_empty() {
             return Err(Error::Run(Box::new(Report::of(failures))));
         }
@@ -211,6 +220,12 @@ impl Operation {
         }
         Ok(record.and_then(anchor_of).is_some())
     }
+}
+
+fn lingers(object: &Object) -> Failure {
+    let message =
+        "it is still terminating, so the app's record stays: run the command again, or drop --wait=false".to_owned();
+    Failure { doing: "delete".into(), object: Some(object.clone()), code: Code::Blocked, message }
 }
 
 fn recreated(object: &Object) -> Failure {

@@ -115,16 +115,16 @@ impl Operation {
         }
     }
 
-    /// The record's `spec`, as kapp's `--app-metadata-file-output` writes it.
+    /// The record's `spec`, as kapp's `--app-metadata-file-output` writes it. A `label:` app has none.
     ///
     /// # Errors
-    /// If the app has no record.
-    pub async fn stored_metadata(&self) -> Result<String, Error> {
+    /// If the record cannot be read.
+    pub async fn stored_metadata(&self) -> Result<Option<String>, Error> {
         let record = match (&self.job, self.app.find_record().await?) {
             (_, Some(stored)) => Some(stored),
             (Job::Deploy(deployment), None) => deployment.during.clone(),
             (Job::Delete(_), None) => None,
         };
-        Ok(serde_json::to_string(&record.ok_or_else(|| self.app.not_found())?.spec).unwrap_or_default())
+        Ok(record.and_then(|record| serde_json::to_string(&record.spec).ok()))
     }
 }

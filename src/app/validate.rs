@@ -191,6 +191,7 @@ impl Validator<'_> {
         new_namespaces: &HashSet<&str>,
     ) -> Result<Finding, ApiError> {
         let mut finding = Finding::default();
+        let is_taken_unseen = !self.options.check_existing && one.directives.create.is_some();
         let outcome = match self.served.resource_of(&desired) {
             Some(resource) => self.app.cluster.apply(resource, &desired, Guard::Absent, Mode::DryRun).await,
             None => {
@@ -202,7 +203,7 @@ impl Validator<'_> {
             Err(error) if matches!(error.kind, ApiErrorKind::Unreachable | ApiErrorKind::Unauthorized) => {
                 return Err(error);
             }
-            Err(error) if error.is(ApiErrorKind::Conflict) && ending.is_some() => {}
+            Err(error) if error.is(ApiErrorKind::Conflict) && (ending.is_some() || is_taken_unseen) => {}
             Err(error)
                 if new_namespaces.contains(desired.namespace())
                     && (error.missing == "namespaces" || error.message.contains("being terminated")) =>
@@ -349,7 +350,7 @@ impl Validator<'_> {
                 (
                     Adoption::Unowned,
                     (!is_free).then(|| {
-                        format!("exists and belongs to no app: pass --adopt to take it over ({})", one.origin)
+                        format!("already exists and belongs to no app: pass --adopt to take it over ({})", one.origin)
                     }),
                 )
             };

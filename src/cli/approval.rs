@@ -46,6 +46,9 @@ pub async fn carry_out<J: Job>(
     if flags.diff.diff_ui_alpha {
         return Err(Exit::usage("--diff-ui-alpha is not supported: --graph=dot or --graph=mermaid prints the order"));
     }
+    if apply.force_finalizers_after.is_some() && !apply.wait {
+        return Err(Exit::usage("--force-finalizers-after acts while waiting, so it does not go with --wait=false"));
+    }
     let (ui, progress) = (&session.ui, Progress::new(&session.ui));
     let app = app.with_listener(progress.listener());
     let (mut restarts, mut has_changed) = (0, false);
@@ -97,16 +100,16 @@ pub async fn carry_out<J: Job>(
 }
 
 /// kapp's exit statuses 2 and 3, where they were asked for.
-pub fn exit_status(session: &Session, flags: &ChangeFlags, has_changes: bool) -> Outcome {
+pub fn exit_status(session: &Session, flags: &ChangeFlags, after_applying: bool, has_changes: bool) -> Outcome {
     match flags.is_preview(&session.global) {
         true if flags.diff.diff_exit_status => Err(Exit::reporting("diffing", "pending changes", has_changes)),
-        false if flags.apply.apply_exit_status => Err(Exit::reporting("applying", "changes", has_changes)),
+        false if after_applying => Err(Exit::reporting("applying", "changes", has_changes)),
         _ => Ok(()),
     }
 }
 
 fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
-    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), "Nothing was changed.".to_owned()];
+    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), "Nothing in this app was changed.".to_owned()];
     if refusals.iter().all(|refusal| refusal.can_keep) {
         lines.push(format!("To keep them, and what holds them:\n  {}", session.command_with("--collateral=keep")));
     }
@@ -128,21 +131,23 @@ fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
 impl Session {
     /// Asks on the terminal or the pipe, unless `-y` was given.
     pub async fn confirm(&self) -> Outcome {
-        while !self.global.yes {
+        if self.global.yes {
+            return Ok(());
+        }
+        loop {
             self.ui.prompt("Continue? [yN]: ");
             let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
             let answer = self.interruptible(async { Ok(read.await.ok().flatten()) }).await?;
             match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
-                Some("y" | "yes") => break,
+                Some("y" | "yes") => return Ok(()),
                 Some("" | "n" | "no") => return Err(Exit::failure(Code::Refused, "Stopped")),
                 Some(_) => {}
                 None => {
                     return Err(Exit::usage(
-                        "Asking for confirmation:\n  EOF: pass -y to go ahead without being asked",
+                        "Asking for confirmation:\n  EOF: stdin has no answer, or -f - has used it up. Pass -y to go ahead without being asked",
                     ));
                 }
             }
         }
-        Ok(())
     }
 }

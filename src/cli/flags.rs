@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use clap::{ArgAction, Args, ValueEnum};
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use clap::{Args, ValueEnum};
 
 use crate::app::ChangeOptions;
 use crate::diff::DiffOptions;
@@ -10,24 +11,6 @@ use crate::object::Selector;
 use crate::plan::{Consent, GraphFormat};
 use crate::rules::{Collateral, DiffFilter, Filter, ResourceFilter, UpdateStrategy, parse_age, parse_duration};
 use crate::run::RunOptions;
-
-/// Lets every switch be written `--flag=false`, and every flag be repeated with the last one counting.
-pub fn in_go_style(command: clap::Command) -> clap::Command {
-    let command = command.args_override_self(true).mut_args(|argument| match argument.get_action() {
-        ArgAction::SetTrue => {
-            let default = argument.get_default_values().first().cloned().unwrap_or("false".into());
-            let is_off = default == "false";
-            (argument.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true"))
-                .default_value(default)
-                .hide_default_value(is_off)
-                .hide_possible_values(true)
-                .value_name("BOOL")
-                .value_parser(clap::builder::BoolishValueParser::new())
-        }
-        _ => argument,
-    });
-    command.mut_subcommands(in_go_style)
-}
 
 pub fn key_value(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
@@ -66,7 +49,7 @@ pub struct Global {
     #[arg(long = "as", global = true, hide_short_help = true, value_name = "USER")]
     pub impersonate: Option<String>,
     /// Act as a member of this group; may be repeated
-    #[arg(long, global = true, hide_short_help = true, value_name = "GROUP")]
+    #[arg(long, global = true, hide_short_help = true, requires = "impersonate", value_name = "GROUP")]
     pub as_group: Vec<String>,
     /// The longest that one request may take
     #[arg(long, global = true, hide_short_help = true, default_value = "60s", value_parser = positive_duration, value_name = "DURATION")]
@@ -81,8 +64,7 @@ pub struct Global {
     #[arg(long, global = true, hide_short_help = true, conflicts_with = "output")]
     pub json: bool,
     /// Print titles, headers and progress, as on a terminal [default: true for deploy and delete]
-    #[arg(long, global = true, hide_short_help = true, num_args = 0..=1, require_equals = true, default_missing_value = "true",
-          value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, value_name = "BOOL")]
+    #[arg(long, global = true, hide_short_help = true)]
     pub tty: Option<bool>,
     /// Use colour on a terminal, unless NO_COLOR is set
     #[arg(long, global = true, hide_short_help = true, default_value_t = true)]
@@ -196,8 +178,7 @@ pub struct ApplyFlags {
     #[arg(long, hide_short_help = true, default_value = "0s", value_parser = parse_duration, value_name = "DURATION")]
     pub wait_resource_timeout: Duration,
     /// Wait for dependents to go [default: true for delete, false for deploy]
-    #[arg(long, hide_short_help = true, num_args = 0..=1, require_equals = true, default_missing_value = "true",
-          value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, value_name = "BOOL")]
+    #[arg(long, hide_short_help = true)]
     pub wait_ignored: Option<bool>,
     /// Give up on one write after retrying it for this long
     #[arg(long, hide_short_help = true, default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
@@ -260,26 +241,26 @@ impl ApplyFlags {
 #[command(next_help_heading = "Filter options")]
 pub struct FilterFlags {
     /// Only these kinds; % or * is a wildcard at either end
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "KIND")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "KIND")]
     filter_kind: Vec<String>,
     /// Only these namespaces
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "NAMESPACE")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "NAMESPACE")]
     filter_ns: Vec<String>,
     /// Only these names
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "NAME")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "NAME")]
     filter_name: Vec<String>,
     /// Only these objects
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "KIND/NAME")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "KIND/NAME")]
     filter_kind_name: Vec<String>,
     /// Only these kinds in these namespaces
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "KIND/NAMESPACE")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "KIND/NAMESPACE")]
     filter_kind_ns: Vec<String>,
     /// Only these objects
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "KIND/NAMESPACE/NAME")]
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = NonEmpty::new(), value_name = "KIND/NAMESPACE/NAME")]
     filter_kind_ns_name: Vec<String>,
     #[command(flatten)]
     common: AgeAndLabelFlags,
-    /// A JSON filter, in place of the other filter flags
+    /// Only what this JSON filter passes
     #[arg(long, hide_short_help = true, value_name = "JSON")]
     filter: Option<Filter>,
 }
@@ -314,17 +295,16 @@ impl AgeAndLabelFlags {
 
 impl FilterFlags {
     pub fn filter(&self) -> Filter {
-        self.filter.clone().unwrap_or_else(|| {
-            Filter::Resource(Box::new(ResourceFilter {
-                kinds: self.filter_kind.clone(),
-                namespaces: self.filter_ns.clone(),
-                names: self.filter_name.clone(),
-                kind_names: self.filter_kind_name.clone(),
-                kind_namespaces: self.filter_kind_ns.clone(),
-                kind_ns_names: self.filter_kind_ns_name.clone(),
-                ..self.common.tests()
-            }))
-        })
+        let tests = ResourceFilter {
+            kinds: self.filter_kind.clone(),
+            namespaces: self.filter_ns.clone(),
+            names: self.filter_name.clone(),
+            kind_names: self.filter_kind_name.clone(),
+            kind_namespaces: self.filter_kind_ns.clone(),
+            kind_ns_names: self.filter_kind_ns_name.clone(),
+            ..self.common.tests()
+        };
+        Filter::And(self.filter.iter().cloned().chain([Filter::Resource(Box::new(tests))]).collect())
     }
 }
 
@@ -353,7 +333,7 @@ impl ChangeFlags {
             wait_for_dependents: apply.wait_ignored,
             delete_labelled: apply.apply_ignored,
             ignore_failing_apis: global.dangerous_ignore_failing_api_services,
-            previous_name: previous_name.filter(|name| !name.is_empty()).cloned(),
+            previous_name: previous_name.cloned(),
         }
     }
 

@@ -6,6 +6,7 @@ mod exit;
 mod flags;
 mod output;
 mod session;
+mod spelling;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -44,7 +45,7 @@ struct Cli {
 /// The definition of every command and flag, for a program of this name.
 pub fn command(program: &str) -> clap::Command {
     let cli = Cli::command().name(program.to_owned()).bin_name(invocation(program));
-    flags::in_go_style(cli.mut_subcommand("app-group", commands::group::with_delete_flags))
+    spelling::in_go_style(cli.mut_subcommand("app-group", commands::group::with_delete_flags))
 }
 
 /// What a user types to run the program.
@@ -56,9 +57,10 @@ fn invocation(program: &str) -> String {
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let program =
         arguments.first().and_then(|path| Path::new(path).file_stem()?.to_str()).unwrap_or("appctl").to_owned();
-    let parsed = command(&program)
-        .try_get_matches_from(&arguments)
-        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let command = command(&program);
+    let arguments = spelling::normalised(&command, &arguments);
+    let parsed =
+        command.try_get_matches_from(&arguments).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     let (cli, matches) = match parsed {
         Ok(parsed) => parsed,
         Err(help)

@@ -31,9 +31,9 @@ pub fn variable(name: &str) -> Option<String> {
         .find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty()))
 }
 
-/// A flag's value, else the variable's. As in kapp, an empty flag counts as not given.
+/// A flag's value, else the variable's.
 fn setting(flag: Option<&String>, name: &str) -> Option<String> {
-    flag.filter(|value| !value.is_empty()).cloned().or_else(|| variable(name))
+    flag.cloned().or_else(|| variable(name))
 }
 
 impl Session {
@@ -91,7 +91,7 @@ impl Session {
     }
 
     pub fn record_namespace(&self, cluster: &Cluster, flags: &NamespaceFlags) -> String {
-        flags.app_namespace.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| self.namespace(cluster, flags))
+        flags.app_namespace.clone().unwrap_or_else(|| self.namespace(cluster, flags))
     }
 
     pub fn app_named(&self, cluster: &Cluster, name: &str, flags: &NamespaceFlags) -> Outcome<App> {

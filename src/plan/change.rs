@@ -223,9 +223,6 @@ impl Change {
         let named = match (self.action, self.directives.update) {
             (Action::Orphan | Action::Detach | Action::Wake, _) => self.action.as_str().to_owned(),
             (Action::Create, _) => self.directives.create.as_ref().map(annotations::name_of).unwrap_or_default(),
-            (Action::Update, Some(UpdateStrategy::FallbackOnReplace) | None) if self.adoption.is_some() => {
-                "adopt".to_owned()
-            }
             (Action::Update, Some(strategy @ UpdateStrategy::FallbackOnReplace))
             | (Action::Replace | Action::Skip, Some(strategy)) => annotations::name_of(&strategy),
             _ => String::new(),

@@ -114,8 +114,11 @@ impl Preparer<'_> {
                 }
                 Entry::Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
                     let first = &wanted[*first.get()].origin;
-                    problems
-                        .push(next.problem(format!("is also declared at {first}, with different content: remove one")));
+                    problems.push(
+                        next.problem(format!(
+                            "found multiple times with different content, first at {first}: remove one"
+                        )),
+                    );
                 }
                 Entry::Occupied(_) => {}
             }
@@ -124,6 +127,9 @@ impl Preparer<'_> {
     }
 
     fn prepare_one(&self, object: &mut Object) -> Result<Directives, String> {
+        if self.is_namespaced(object)? && object.namespace().is_empty() {
+            object.edit(|value| put(value, &["metadata", "namespace"], self.default_namespace));
+        }
         let namespace = self.namespace_for(object)?;
         object.edit(|value| {
             take(value, &["metadata", "namespace"]);
@@ -179,8 +185,7 @@ impl Preparer<'_> {
                 Ok(None)
             };
         }
-        let own = Some(object.namespace()).filter(|namespace| !namespace.is_empty());
-        let mut namespace = into.as_deref().or(own).unwrap_or(self.default_namespace);
+        let mut namespace = into.as_deref().unwrap_or(object.namespace());
         if !map.is_empty() {
             namespace = map
                 .get(namespace)

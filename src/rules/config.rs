@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::{Error, IgnoredAny};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -13,12 +13,18 @@ use crate::object::Object;
 use crate::object::json::items;
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct Config {
-    api_version: IgnoredAny,
-    kind: IgnoredAny,
-    metadata: IgnoredAny,
-    minimum_required_version: Option<String>,
+    #[serde(rename = "apiVersion")]
+    _api_version: String,
+    #[serde(rename = "kind")]
+    _kind: String,
+    #[serde(rename = "metadata")]
+    _metadata: Value,
+    minimum_required_version: String,
+    /// The paths of fields that mean nothing.
+    #[serde(skip)]
+    pub unknown_fields: Vec<String>,
     pub rebase_rules: Vec<RebaseRule>,
     pub ownership_label_rules: Vec<PathRule>,
     pub label_scoping_rules: Vec<PathRule>,
@@ -35,13 +41,13 @@ pub(crate) struct Config {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct MatchRule {
     pub resource_matchers: Matchers,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct PathRule {
     pub path: Path,
     #[serde(default)]
@@ -51,7 +57,7 @@ pub(crate) struct PathRule {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct RebaseRule {
     path: Option<Path>,
     #[serde(default)]
@@ -79,20 +85,20 @@ pub(crate) enum RebaseSource {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct TemplateRule {
     pub resource_matchers: Matchers,
     pub affected_resources: AffectedResources,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct AffectedResources {
     pub object_references: Vec<ObjectReference>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct ObjectReference {
     pub path: Path,
     #[serde(default)]
@@ -101,7 +107,7 @@ pub(crate) struct ObjectReference {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct WaitRule {
     pub supports_observed_generation: bool,
     pub condition_matchers: Vec<ConditionMatcher>,
@@ -109,7 +115,7 @@ pub(crate) struct WaitRule {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct ConditionMatcher {
     #[serde(rename = "type")]
     pub name: String,
@@ -123,7 +129,7 @@ pub(crate) struct ConditionMatcher {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct GroupBinding {
     pub name: String,
     #[serde(default)]
@@ -131,7 +137,7 @@ pub(crate) struct GroupBinding {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[serde(rename_all = "camelCase", default)]
 pub(crate) struct RuleBinding {
     pub rules: Vec<String>,
     pub ignore_if_cyclical: bool,
@@ -139,12 +145,11 @@ pub(crate) struct RuleBinding {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct PreflightRule {
     pub name: String,
     /// kapp's only setting here picks between two ways to get the same answer.
     #[serde(default, rename = "config")]
-    _config: IgnoredAny,
+    _config: Value,
 }
 
 impl Config {
@@ -156,16 +161,26 @@ impl Config {
                 ));
             }
         }
-        let config: Self = serde_path_to_error::deserialize(document).map_err(|error| error.to_string())?;
+        let mut unknown_fields = Vec::new();
+        let mut note = |path: serde_ignored::Path<'_>| unknown_fields.push(path.to_string());
+        let config = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(document, &mut note));
+        let config = Self { unknown_fields, ..config.map_err(|error| explain(&error))? };
         config.check_version()?;
         if let Some(index) = config.rebase_rules.iter().position(|rule| rule.paths().all(Path::is_empty)) {
             return Err(format!("rebaseRules[{index}] needs a path or paths"));
+        }
+        if let Some(index) =
+            config.rebase_rules.iter().position(|rule| rule.action == RebaseType::Copy && rule.sources.is_empty())
+        {
+            return Err(format!("rebaseRules[{index}] copies, so it needs sources, such as [existing, new]"));
         }
         Ok(config)
     }
 
     fn check_version(&self) -> Result<(), String> {
-        let Some(required) = &self.minimum_required_version else { return Ok(()) };
+        let Some(required) = Some(&self.minimum_required_version).filter(|version| !version.is_empty()) else {
+            return Ok(());
+        };
         let malformed =
             || format!("minimumRequiredVersion '{required}' is not a version: write it like 0.60.0, with no 'v'");
         let requirement = semver::VersionReq::parse(&format!(">={required}")).map_err(|_| malformed())?;
@@ -178,6 +193,7 @@ impl Config {
     }
 
     pub fn append(&mut self, more: Self) {
+        self.unknown_fields.extend(more.unknown_fields);
         self.rebase_rules.extend(more.rebase_rules);
         self.ownership_label_rules.extend(more.ownership_label_rules);
         self.label_scoping_rules.extend(more.label_scoping_rules);
@@ -220,7 +236,15 @@ const FIELD_NAMES: &str = "additionalLabels affectedResources allIndexes allMatc
     ownershipLabelRules path paths preflightRules rebaseRules regex resource resourceMatchers rules sources status \
     success supportsObservedGeneration templateRules timeout type unblockChanges waitRules ytt";
 
-/// Spells known field names in their usual case, and drops fields that are null.
+pub(super) fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    error.to_string().replace("invalid value: map, expected map with a single key", "each item takes exactly one key")
+}
+
+fn as_text(value: &Value) -> Value {
+    if value.is_number() || value.is_boolean() { value.to_string().into() } else { value.clone() }
+}
+
+/// Spells known field names in their usual case, quotes what must be text, and drops fields that are null.
 pub(super) fn canonical(value: &Value) -> Value {
     match value {
         Value::Array(array) => array.iter().map(canonical).collect(),
@@ -229,7 +253,15 @@ pub(super) fn canonical(value: &Value) -> Value {
             .filter(|(_, child)| !child.is_null())
             .map(|(key, child)| {
                 let name = FIELD_NAMES.split(' ').find(|name| name.eq_ignore_ascii_case(key)).unwrap_or(key);
-                (name, if name == "additionalLabels" { child.clone() } else { canonical(child) })
+                let child = match (name, child) {
+                    ("additionalLabels", Value::Object(labels)) => {
+                        labels.iter().map(|(key, value)| (key, as_text(value))).collect()
+                    }
+                    ("minimumRequiredVersion", version) => as_text(version),
+                    ("status", Value::Bool(holds)) => if *holds { "True" } else { "False" }.into(),
+                    _ => canonical(child),
+                };
+                (name, child)
             })
             .collect(),
         scalar => scalar.clone(),

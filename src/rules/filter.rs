@@ -7,9 +7,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::config::canonical;
+use super::config::{canonical, explain};
 use super::parse_duration;
-use crate::object::json::is_empty;
 use crate::object::{Object, Selector};
 
 /// Tests on one object. Every field must pass; within a field, any value may.
@@ -168,10 +167,10 @@ impl FromStr for DiffFilter {
 
 fn from_json<T: DeserializeOwned>(json: &str, when_empty: T) -> Result<T, String> {
     let value: Value = serde_json::from_str(json).map_err(|error| format!("not JSON: {error}"))?;
-    if is_empty(&value) {
+    if value.as_object().is_some_and(serde_json::Map::is_empty) {
         return Ok(when_empty);
     }
-    serde_path_to_error::deserialize(canonical(&value)).map_err(|error| error.to_string())
+    serde_path_to_error::deserialize(canonical(&value)).map_err(|error| explain(&error))
 }
 
 fn selectors<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Selector>, D::Error> {

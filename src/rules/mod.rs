@@ -63,6 +63,17 @@ impl Rules {
         Ok(())
     }
 
+    /// kapp ignores unknown fields, so they are no error; but they may be typing mistakes.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.config.unknown_fields.iter().map(|path| format!("Config has the unknown field {path}, which is ignored"))
+    }
+
+    /// The paths that rebase rules remove from the object.
+    pub(crate) fn removed_paths<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Path> {
+        let removes = |rule: &&RebaseRule| rule.action == RebaseType::Remove && rule.resource_matchers.matches(object);
+        self.config.rebase_rules.iter().filter(removes).flat_map(RebaseRule::paths)
+    }
+
     /// The `Config` documents that a later delete needs.
     pub(crate) fn remembered(&self) -> &[Value] {
         &self.remembered
@@ -141,7 +152,7 @@ mod tests {
             ("rebaseRules: [{path: [a], type: cpy}]", "rebaseRules[0].type"),
             ("rebaseRules: [{ytt: {overlayContractV1: {}}}]", "rebaseRules[0] is written in ytt"),
             ("waitRules: [{}, {ytt: {funcContractV1: {}}}]", "waitRules[1] is written in ytt"),
-            ("waitRule: []", "waitRule"),
+            ("waitRules: [{resourceMatchers: [{hasNamespaceMatcher: {name: x}}]}]", "unknown field `name`"),
             ("minimumRequiredVersion: 9.0.0", "9.0.0"),
         ] {
             let error = add(config).unwrap_err();

@@ -133,16 +133,17 @@ const SHOWN: usize = 20;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_single = self.stop == Stop::Failure && self.failures.len() == 1;
         match self.stop {
-            Stop::Failure if self.failures.len() == 1 => write!(f, "1 change failed:")?,
+            Stop::Failure if is_single => {}
             Stop::Failure => write!(f, "{} changes failed:", self.failures.len())?,
             Stop::Timeout(limit) => {
                 write!(f, "Timed out waiting after {} for resources:", kube::core::Duration::from(limit))?
             }
             Stop::Cancelled => write!(f, "Interrupted; the same command finishes the job. What remains:")?,
         }
-        let step = |f: &mut fmt::Formatter<'_>, step: &Failure| {
-            write!(f, "\n- {step}")?;
+        let step = |f: &mut fmt::Formatter<'_>, bullet: &str, step: &Failure| {
+            write!(f, "{bullet}{step}")?;
             let finding = self
                 .diagnosis
                 .findings
@@ -150,11 +151,11 @@ impl fmt::Display for Report {
                 .find(|finding| Some(finding.object.id()) == step.object.as_ref().map(Object::id));
             finding.into_iter().flat_map(|finding| &finding.reasons).try_for_each(|reason| write!(f, "\n    {reason}"))
         };
-        self.failures.iter().try_for_each(|failure| step(f, failure))?;
+        self.failures.iter().try_for_each(|failure| step(f, if is_single { "" } else { "\n- " }, failure))?;
         if self.stop == Stop::Failure && !self.unfinished.is_empty() {
             f.write_str("\nNot finished:")?;
         }
-        self.unfinished.iter().take(SHOWN).try_for_each(|unfinished| step(f, unfinished))?;
+        self.unfinished.iter().take(SHOWN).try_for_each(|unfinished| step(f, "\n- ", unfinished))?;
         and_more(f, self.unfinished.len())?;
         self.diagnosis.suspects.iter().try_for_each(|suspect| write!(f, "\nLikely cause: {suspect}"))?;
         if !self.untouched.is_empty() {

@@ -74,7 +74,10 @@ impl Run<'_> {
     /// Makes one write before the graph is run, whose own step then has nothing left to do.
     pub async fn apply_ahead(&self, index: usize, cancel: &CancellationToken) -> Result<(), Box<Report>> {
         let (code, message) = match cancel.run_until_cancelled(timeout(self.options.timeout, self.apply(index))).await {
-            Some(Ok(Ok(()))) => return Ok(self.progress(index).applied = true),
+            Some(Ok(Ok(()))) => {
+                self.progress(index).applied = true;
+                return Ok(());
+            }
             Some(Ok(Err(setback))) => setback.explain(),
             Some(Err(_)) => self.progress(index).obstacle.take().unwrap_or((Code::Timeout, "timed out".to_owned())),
             None => Setback::Halted.explain(),
@@ -255,10 +258,10 @@ impl<'r> Schedule<'r, '_> {
                 if finish == Finish::Unblocked {
                     self.launch(node);
                 }
-                self.start(next);
-                if is_write && self.writes_in_flight == 0 && !self.active_changes().is_empty() {
-                    run.emit(&Event::Awaiting(self.active_changes().len(), run.tally()));
+                if is_write && self.writes_in_flight == 0 {
+                    run.emit(&Event::Awaiting(self.active.len() + 1, run.tally()));
                 }
+                self.start(next);
                 return;
             }
             Err(Setback::Halted) => return,

@@ -91,7 +91,7 @@ impl Run<'_> {
                 .ok_or_else(|| overtaken("deleted"))?;
             let has_same_owner =
                 [keys::APP, keys::APP_DIGEST].iter().all(|label| live.label(label) == planned.label(label));
-            if !self.subject.membership.is_member(&live) && !(change.adoption.is_some() && has_same_owner) {
+            if !(self.subject.membership.is_member(&live) || (change.adoption.is_some() && has_same_owner)) {
                 return Err(overtaken("taken over"));
             }
             if !still_holds(change, &live, self.subject.rules) {
@@ -163,7 +163,10 @@ impl Run<'_> {
         let appear = async {
             loop {
                 match tracker.next().await? {
-                    Sighting::Present(found) => return Ok(self.observe(index, found)),
+                    Sighting::Present(found) => {
+                        self.observe(index, found);
+                        return Ok(());
+                    }
                     Sighting::Absent(_) => self.report_wait(index, "External resource doesn't exist"),
                 }
             }

@@ -146,7 +146,8 @@ impl Run<'_> {
                 is_gone = &mut parent_departs, if awaits_parent => {
                     (awaits_parent, may_collect) = (false, true);
                     if !is_gone {
-                        return Ok(self.progress(index).spared = true);
+                        self.progress(index).spared = true;
+                        return Ok(());
                     }
                 }
                 Some(()) = force => {
@@ -157,7 +158,10 @@ impl Run<'_> {
             if let Some(object) = current.as_ref().filter(|object| may_collect && !object.is_terminating()) {
                 match self.persist(Some(index), || self.collect(change, object)).await? {
                     Collected::Gone => return Ok(()),
-                    Collected::Owned => return Ok(self.progress(index).spared = true),
+                    Collected::Owned => {
+                        self.progress(index).spared = true;
+                        return Ok(());
+                    }
                     Collected::Pending => may_collect = false,
                     Collected::Changed => current = None,
                 }
@@ -213,10 +217,11 @@ impl Run<'_> {
             .merge(resource, &live, json!({"metadata": {"finalizers": remaining}}), Guard::Same(&live), Mode::Real)
             .await
         {
-            Ok(_) => Ok(self.emit(&Event::Forced(&live, &forced))),
-            Err(error) if is_stale(&error) => Ok(()),
-            Err(error) => Err(error.into()),
+            Ok(_) => self.emit(&Event::Forced(&live, &forced)),
+            Err(error) if is_stale(&error) => {}
+            Err(error) => return Err(error.into()),
         }
+        Ok(())
     }
 
     /// Does the garbage collector's work on a dependent whose parent is gone.

@@ -11,7 +11,8 @@ use crate::tool::Operation;
 pub fn run(rig: &Rig) {
     table(
         "The floor",
-        "The floor is one bare write for each object, 100 at a time, with no reading, order or waiting.",
+        "The floor is the bare requests that the promises need, 100 at a time and in no order: for a deploy a dry run \
+         and a write of each object, and for a delete its deletion and the wait for CRDs, though not for Pods.",
         ["Round trip", "App", "Operation", "Floor", "appctl", "appctl / floor"],
     );
     let apps = rig.options.apps.iter().map(|&choice| App::load(choice, &rig.options)).collect_vec();
@@ -19,7 +20,8 @@ pub fn run(rig: &Rig) {
     for (&round_trip, app) in iproduct!(&rig.options.round_trips, &apps) {
         let bare_life = |_| {
             let site = rig.site();
-            [Write::Apply, Write::Delete].map(|write| bare::send(rig, &site, round_trip, write, &app.objects))
+            let send = |write| bare::send(rig, &site, round_trip, write, &app.objects);
+            [send(Write::DryRun) + send(Write::Apply), send(Write::Delete)]
         };
         let floors = (0..rig.options.runs).map(bare_life).collect_vec();
         let appctl = rig.medians(app, round_trip, &operations, rig.options.runs);

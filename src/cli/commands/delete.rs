@@ -50,7 +50,11 @@ pub async fn run(session: &Session, arguments: &DeleteArgs) -> Outcome {
         Delete { session, options, backup: arguments.backup.as_deref(), has_backup: false },
     )
     .await?;
-    if done.operation.finds_nothing() { Ok(()) } else { exit_status(session, changes, done.has_changes) }
+    if done.operation.finds_nothing() {
+        Ok(())
+    } else {
+        exit_status(session, changes, changes.apply.apply_exit_status, done.has_changes)
+    }
 }
 
 fn options(

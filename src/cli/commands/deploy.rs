@@ -72,8 +72,7 @@ pub struct InputFlags {
     #[arg(long, hide_short_help = true)]
     dangerous_disable_gk_scoping: bool,
     /// Add the app's label to selectors [default: only in an app that kapp created]
-    #[arg(long, hide_short_help = true, num_args = 0..=1, require_equals = true, default_missing_value = "true",
-          value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true, value_name = "BOOL")]
+    #[arg(long, hide_short_help = true)]
     default_label_scoping_rules: Option<bool>,
     /// Refuse any scope that -n, --into-ns, --map-ns and the other --allow flags do not name
     #[arg(long, hide_short_help = true)]
@@ -87,9 +86,9 @@ pub struct InputFlags {
     /// With --allow-check, allow cluster-scoped objects
     #[arg(long, hide_short_help = true)]
     allow_cluster: bool,
-    /// Checks to run before asking, in place of those that the Config names
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_name = "CHECK")]
-    preflight: Option<Vec<Preflight>>,
+    /// PermissionValidation, CRDUpgradeSafety, both or neither, in place of the Config's checks
+    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = check, value_name = "CHECK")]
+    preflight: Option<Vec<Option<Preflight>>>,
     /// How many entries of history to keep
     #[arg(long, hide_short_help = true, default_value_t = DeployOptions::default().history_limit, value_name = "NUMBER")]
     app_changes_max_to_keep: usize,
@@ -102,13 +101,21 @@ pub struct InputFlags {
     /// Write the record's spec to this file
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     app_metadata_file_output: Option<PathBuf>,
-    // The dry run finds existing objects anyway, and changes are always sorted.
-    #[arg(long = "existing-non-labeled-resources-check", hide = true)]
-    _existing_check: bool,
+    /// Look at an existing object before a create-strategy takes it; if off, the plan shows a create
+    #[arg(long, hide_short_help = true, default_value_t = true)]
+    existing_non_labeled_resources_check: bool,
+    // Lookups share the client's own limit, and changes are always sorted.
     #[arg(long = "existing-non-labeled-resources-check-concurrency", hide = true)]
     _existing_check_concurrency: Option<usize>,
     #[arg(long = "sort", hide = true)]
     _sort: bool,
+}
+
+fn check(name: &str) -> Result<Option<Preflight>, String> {
+    let parse = || {
+        clap::ValueEnum::from_str(name, false).map_err(|_| "use PermissionValidation or CRDUpgradeSafety".to_owned())
+    };
+    (!name.is_empty()).then(parse).transpose()
 }
 
 impl InputFlags {
@@ -128,7 +135,7 @@ impl InputFlags {
             changes: changes.options(&changes.apply, &session.global, previous_name),
             placement: Placement {
                 default_namespace: Some(default_namespace),
-                into: self.into_ns.clone().filter(|namespace| !namespace.is_empty()),
+                into: self.into_ns.clone(),
                 map: self.map_ns.iter().cloned().collect(),
                 allowed: self.allow_check.then_some(allowed),
             },
@@ -140,7 +147,8 @@ impl InputFlags {
             narrow_selectors: self.default_label_scoping_rules,
             default_update_strategy: changes.apply.apply_default_update_strategy,
             trust_last_applied: changes.diff.diff_against_last_applied,
-            preflight: self.preflight.clone(),
+            preflight: self.preflight.as_ref().map(|checks| checks.iter().flatten().copied().collect()),
+            check_existing: self.existing_non_labeled_resources_check,
             record_labels: self.labels.iter().cloned().collect(),
             migrate_record: variable("FQ_CONFIGMAP_NAMES").is_some_and(|value| value.eq_ignore_ascii_case("true")),
             history_limit: self.app_changes_max_to_keep,
@@ -167,7 +175,7 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     );
     let documents = read(session, &arguments.file).await?;
     let has_changes = deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
-    exit_status(session, &arguments.changes, has_changes)
+    exit_status(session, &arguments.changes, arguments.changes.apply.apply_exit_status, has_changes)
 }
 
 pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Vec<Document>> {
@@ -184,8 +192,10 @@ pub async fn deploy(
     changes: &ChangeFlags,
 ) -> Outcome<bool> {
     let done = carry_out(session, app, changes, &changes.apply, Deploy { input: documents.into(), options }).await?;
-    if let Some(path) = &input.app_metadata_file_output {
-        let written = std::fs::write(path, done.operation.stored_metadata().await?);
+    if let Some(path) = &input.app_metadata_file_output
+        && let Some(metadata) = done.operation.stored_metadata().await?
+    {
+        let written = std::fs::write(path, metadata);
         written.map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
     }
     Ok(done.has_changes)

@@ -11,8 +11,9 @@ use super::{delete, deploy};
 use crate::app::App;
 use crate::cli::approval::exit_status;
 use crate::cli::exit::{Exit, Outcome};
-use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags, in_go_style};
+use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
 use crate::cli::session::Session;
+use crate::cli::spelling::in_go_style;
 use crate::cluster::Cluster;
 use crate::manifest::Source;
 
@@ -31,7 +32,7 @@ pub enum GroupCommand {
 #[derive(Args)]
 struct GroupFlags {
     /// The group's name
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new(), value_name = "NAME")]
     group: String,
     #[command(flatten)]
     place: NamespaceFlags,
@@ -77,7 +78,7 @@ pub fn with_delete_flags(group: clap::Command) -> clap::Command {
         let name = format!("{DELETE_PREFIX}{}", flag.get_long().unwrap_or_default());
         flag.clone().id(name.clone()).long(name).hide(true)
     };
-    let note = "Each apply option has a twin, such as --delete-wait-timeout, for the apps that are deleted.";
+    let note = "Each apply option has a twin, such as --delete-wait-timeout, which overrides it for the apps that are deleted.";
     group.mut_subcommand("deploy", |deploy| deploy.args(apply_flags().get_arguments().map(prefixed)).after_help(note))
 }
 
@@ -86,9 +87,11 @@ fn delete_flags(session: &Session) -> Outcome<ApplyFlags> {
         .last()
         .unwrap_or(&session.matches);
     let given = |flag: &Arg| {
-        let (long, id) = (flag.get_long()?, format!("{DELETE_PREFIX}{}", flag.get_long()?));
-        let value =
-            matches.get_raw(&id).filter(|_| matches.value_source(&id) == Some(ValueSource::CommandLine))?.next()?;
+        let typed = |id: &str| {
+            matches.get_raw(id).filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))?.next()
+        };
+        let long = flag.get_long()?;
+        let value = typed(&format!("{DELETE_PREFIX}{long}")).or_else(|| typed(flag.get_id().as_str()))?;
         Some(format!("--{long}={}", value.display()))
     };
     let arguments: Vec<String> = apply_flags().get_arguments().filter_map(given).collect();
@@ -107,7 +110,9 @@ pub async fn run(session: &Session, command: GroupCommand) -> Outcome {
     };
     run.plans.extend(session.ui.take_document());
     session.ui.document("Result", || json!({"plans": run.plans}));
-    outcome.and_then(|()| exit_status(session, command.change_flags(), run.has_changes))
+    let is_reported = command.change_flags().apply.apply_exit_status
+        || (matches!(command, GroupCommand::Deploy(_)) && delete_flags(session)?.apply_exit_status);
+    outcome.and_then(|()| exit_status(session, command.change_flags(), is_reported, run.has_changes))
 }
 
 struct GroupRun<'a> {

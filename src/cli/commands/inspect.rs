@@ -67,6 +67,9 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
         json!({"app": document::app(&app), "objects": objects, "lastOperation": inspection.last_operation, "unsearched": document::gaps(&inspection.unsearched)})
     });
     if arguments.raw {
+        if arguments.diff_mask && items.iter().any(|(_, item)| item.object.is(crate::object::kinds::SECRET)) {
+            ui.aside("Secret values are hidden; --diff-mask=false shows them");
+        }
         items.iter().for_each(|(_, item)| ui.block(&printable(&format!("---\n{}", yaml(item)))));
     } else if arguments.status {
         let status = |item: &Item| item.object.value().get("status").map(to_yaml).unwrap_or_default();

@@ -62,5 +62,6 @@ pub async fn run(session: &Session, arguments: LogsArgs) -> Outcome {
         "Result",
         || json!({"lines": collected.map(|lines| lines.lock().unwrap_or_else(PoisonError::into_inner).clone())}),
     );
-    if session.ui.is_closed() { Ok(()) } else { outcome }
+    // Following has no other end than an interrupt or a reader that leaves.
+    if session.ui.is_closed() || (follow && session.cancel.is_cancelled()) { Ok(()) } else { outcome }
 }

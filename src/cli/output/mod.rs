@@ -70,6 +70,8 @@ struct State {
     document: Option<Value>,
     is_closed: bool,
     server: String,
+    /// In kapp's JSON mode, the text that a prompt has to show first.
+    unshown: String,
 }
 
 pub struct Ui {
@@ -137,7 +139,8 @@ impl Ui {
     fn write(&self, state: &mut State, text: &str) {
         let written = match self.mode {
             Mode::Text => std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()),
-            _ => std::io::stderr().write_all(text.as_bytes()),
+            Mode::KappJson => return state.unshown.push_str(text),
+            Mode::Json | Mode::Artifact => std::io::stderr().write_all(text.as_bytes()),
         };
         state.is_closed |= written.is_err();
     }
@@ -186,32 +189,33 @@ impl Ui {
     fn decoration(&self, piece: Piece, text: &str, style: &Style) {
         let text = printable(text);
         if self.mode == Mode::KappJson {
-            self.state().kapp.lines.get_or_insert_default().push(if piece == Piece::Flow {
-                format!("{text}\n")
-            } else {
-                text.into_owned()
-            });
-        } else if self.is_decorated {
+            let line = if piece == Piece::Flow { format!("{text}\n") } else { text.to_string() };
+            self.state().kapp.lines.get_or_insert_default().push(line);
+        }
+        if self.is_decorated {
             self.put(piece, &format!("{}\n", self.paint(style, &text)));
         }
     }
 
     /// Content that all output has. It must be printable already.
     pub fn block(&self, text: &str) {
-        match self.mode {
-            Mode::KappJson => self.state().kapp.blocks.get_or_insert_default().push(text.to_owned()),
-            Mode::Json => {}
-            Mode::Text | Mode::Artifact => self.put(Piece::Flow, text),
+        if self.mode == Mode::KappJson {
+            self.state().kapp.blocks.get_or_insert_default().push(text.to_owned());
+        }
+        if self.mode != Mode::Json {
+            self.put(Piece::Flow, text);
         }
     }
 
     pub fn table(&self, table: Table) -> Outcome {
         let table = table.showing(&self.columns)?;
-        match self.mode {
-            Mode::KappJson => self.state().kapp.tables.get_or_insert_default().push(table.for_kapp_json()),
-            _ if self.is_decorated => self.put(Piece::Paragraph, &table.decorated(self)),
-            Mode::Text => self.put(Piece::Paragraph, &table.plain()),
-            Mode::Json | Mode::Artifact => {}
+        if self.is_decorated {
+            self.put(Piece::Paragraph, &table.decorated(self));
+        } else if self.mode == Mode::Text {
+            self.put(Piece::Paragraph, &table.plain());
+        }
+        if self.mode == Mode::KappJson {
+            self.state().kapp.tables.get_or_insert_default().push(table.for_kapp_json());
         }
         Ok(())
     }
@@ -227,8 +231,11 @@ impl Ui {
     }
 
     pub fn warn(&self, text: &str) {
-        if self.shows_warnings {
-            self.aside(&format!("Warning: {}", one_line(text)));
+        let line = format!("Warning: {}", one_line(text));
+        match (self.shows_warnings, self.is_decorated) {
+            (true, true) => self.flow(&line, &Style::new().yellow()),
+            (true, false) => self.aside(&line),
+            (false, _) => {}
         }
     }
 
@@ -238,10 +245,13 @@ impl Ui {
     }
 
     pub fn prompt(&self, question: &str) {
-        if self.is_decorated && self.mode != Mode::KappJson {
-            return self.put(Piece::Paragraph, question);
+        if !self.is_decorated {
+            self.aside(&format!("Target cluster '{}'", self.state().server));
+            let _ = std::io::stderr().write_all(question.as_bytes());
+            return;
         }
-        let _ = write!(std::io::stderr(), "Target cluster '{}'\n{question}", printable(&self.state().server));
+        self.put(Piece::Paragraph, question);
+        let _ = std::io::stderr().write_all(std::mem::take(&mut self.state().unshown).as_bytes());
     }
 
     /// Markdown or a graph. It must be printable already.

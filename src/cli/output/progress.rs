@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::{Ui, one_line, printable};
-use crate::plan::{Action, Change};
+use crate::plan::{Action, Change, Wait};
 use crate::run::{Event, Listener, Tally};
 
 /// The live display names this many of the objects that it waits for.
@@ -87,6 +87,7 @@ impl Progress {
                 self.say(&format!("ongoing: {}", waiting(change)), &plain);
                 detail(reason);
             }
+            Event::Done(change, _) if change.wait == Wait::None => {}
             Event::Done(change, _) => self.say(&format!("ok: {}", waiting(change)), &plain),
             Event::Failed(failure) => {
                 let object = failure.object.as_ref().map(|object| format!(" {object}")).unwrap_or_default();
@@ -96,7 +97,10 @@ impl Progress {
             Event::Diagnosed(diagnosis) => {
                 for finding in &diagnosis.findings {
                     self.say(&format!("ongoing: reconcile {}", finding.object), &plain);
-                    finding.reasons.iter().for_each(|reason| self.say(&format!(" L {reason}"), &plain));
+                    finding
+                        .reasons
+                        .iter()
+                        .for_each(|reason| self.say(&format!(" L ongoing: waiting on {reason}"), &plain));
                 }
                 diagnosis.suspects.iter().for_each(|suspect| detail(&format!("Likely cause: {suspect}")));
             }

@@ -1,6 +1,7 @@
 //! What server-side apply would do, worked out from `managedFields`.
 
 mod predict;
+mod removals;
 mod set;
 mod unchanged;
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::input::normalise;
 use crate::diff::visible;
-use crate::object::json::{put, text};
+use crate::object::json::put;
 use crate::object::{FieldManager, Object, keys, kinds};
 use crate::rules::Rules;
 
@@ -31,6 +32,8 @@ pub(crate) struct Ownership<'a> {
     declared_version: &'a str,
     /// The entries of the tool that appctl takes over from.
     predecessors: Vec<&'a FieldManager>,
+    /// A merge patch that removes what an apply would leave. Null if there is no such thing.
+    removals: Value,
     /// The last deploy applied this very manifest.
     pub same_input: bool,
 }
@@ -44,6 +47,7 @@ impl<'a> Ownership<'a> {
             declared: ours.map(FieldManager::fields).unwrap_or_default(),
             declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
             predecessors: Vec::new(),
+            removals: removals::patch(live, desired, rules),
             same_input: live.has_annotation(keys::APPLIED)
                 && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
         };
@@ -97,7 +101,8 @@ impl<'a> Ownership<'a> {
 
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
-        self.declared_version == self.desired.api_version()
+        self.removals.is_null()
+            && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
             && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, self.same_input)
     }
@@ -107,17 +112,17 @@ impl<'a> Ownership<'a> {
         let others = set::union(self.others().map(FieldManager::fields));
         let all = set::union(self.live.managers().iter().map(FieldManager::fields));
         let sets = predict::Sets { declared: &self.declared, others: &others, all: &all };
-        let mut value = predict::apply(self.desired.value(), self.live.value(), sets, self.same_input);
-        if let Some(strategy) = self.strategy_patch() {
-            json_patch::merge(&mut value, &strategy);
+        let mut prepared = self.live.clone();
+        if !self.removals.is_null() {
+            prepared.edit(|value| json_patch::merge(value, &self.removals));
         }
-        Object::new(value)
+        Object::new(predict::apply(self.desired.value(), prepared.value(), sets, self.same_input))
     }
 
     /// The merge patch that has to precede the apply, if any. It passes the old tool's fields to appctl,
     /// and removes what an apply cannot.
     pub fn preparation(&self) -> Option<Value> {
-        let mut patch = self.strategy_patch().unwrap_or_default();
+        let mut patch = self.removals.clone();
         for label in [keys::ORPHANED, keys::ORPHANED_BY].into_iter().filter(|label| self.live.label(label).is_some()) {
             put(&mut patch, &["metadata", "labels", label], Value::Null);
         }
@@ -139,16 +144,6 @@ impl<'a> Ownership<'a> {
             put(&mut patch, &["metadata", "managedFields"], entries);
         }
         (!patch.is_null()).then_some(patch)
-    }
-
-    /// The server's default `rollingUpdate` has no owner, and is invalid beside the other strategies.
-    fn strategy_patch(&self) -> Option<Value> {
-        let field = [("strategy", kinds::DEPLOYMENT), ("updateStrategy", kinds::STATEFUL_SET)]
-            .into_iter()
-            .find_map(|(field, kind)| self.live.is(kind).then_some(field))?;
-        let wanted = text(&self.desired.spec()[field]["type"]);
-        (["Recreate", "OnDelete"].contains(&wanted) && self.live.spec()[field]["rollingUpdate"].is_object())
-            .then(|| json!({"spec": {field: {"type": wanted, "rollingUpdate": null}}}))
     }
 
     pub fn drift(&self, predicted: &Object) -> Vec<Drift> {
