@@ -80,8 +80,13 @@ impl App {
         let (targets, excluded): (Vec<Object>, Vec<Object>) =
             survey.objects.iter().filter(is_ours).cloned().partition(|object| options.changes.selects_removal(object));
         let ends = excluded.is_empty();
-        let subject =
-            Subject { membership: &membership, rules: &rules, record: record.as_ref().map(|record| &record.id), ends };
+        let subject = Subject {
+            membership: &membership,
+            rules: &rules,
+            record: record.as_ref().map(|record| &record.id),
+            departing: record.as_ref().map_or(&[], |record| &record.departing),
+            ends,
+        };
         let request = Request {
             subject,
             survey: &survey,

@@ -267,8 +267,13 @@ impl App {
                 versions.predecessors.get(change.object.id()).map(|previous| renamed(previous, &change.object));
         }
 
-        let subject =
-            Subject { membership: &membership, rules, record: record.as_ref().map(|record| &record.id), ends: false };
+        let subject = Subject {
+            membership: &membership,
+            rules,
+            record: record.as_ref().map(|record| &record.id),
+            departing: &[],
+            ends: false,
+        };
         let request = Request {
             subject,
             survey: &Survey::default(),
@@ -310,6 +315,7 @@ impl App {
         );
         let during = record.clone().map(|mut record| {
             record.set_inventory(inventory, &catalog);
+            record.departing.clear();
             record.labels.extend(options.record_labels.clone());
             // A deploy of a part of the input may not have been given the app's Config.
             if options.prune.is_some() || !rules.remembered().is_empty() {

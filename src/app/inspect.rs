@@ -167,17 +167,22 @@ impl App {
         let (mut catalog, record) = tokio::try_join!(self.discover(), self.find_record())?;
         let Observation { membership, survey, .. } = self.observe(&mut catalog, record.as_ref(), false, true).await?;
         let rules = record.as_ref().map(Record::rules).transpose()?.unwrap_or_default();
-        let ours: Vec<&Object> = survey.objects.iter().filter(|object| membership.is_labelled(object)).collect();
+        let departing = record.as_ref().map_or(&[][..], |record| &record.departing);
+        let (world, subject) = (
+            World::new(&survey),
+            Subject { membership: &membership, rules: &rules, record: None, departing, ends: true },
+        );
+        let ours: Vec<&Object> = survey
+            .objects
+            .iter()
+            .filter(|object| membership.is_labelled(object) || world.was_left_behind(object, subject))
+            .collect();
         if record.is_none() && self.selector.is_none() && ours.is_empty() {
             return Err(self.not_found());
         }
         let members: Vec<Object> =
             ours.iter().filter(|object| membership.is_member(object)).map(|object| (*object).clone()).collect();
-        let fallout = World::new(&survey).fallout(
-            &ours,
-            &Default::default(),
-            Subject { membership: &membership, rules: &rules, record: None, ends: true },
-        );
+        let fallout = world.fallout(&ours, &Default::default(), subject);
         let contents = fallout.collateral.iter().filter(|link| link.root.is_terminating());
         let reached = ours.iter().copied().chain(fallout.dependents.iter().chain(contents).map(|link| link.object));
         let is_stuck = |object: &&Object| {

@@ -67,7 +67,7 @@ impl App {
         Ok(Some(Whereabouts { membership, inventory: located, gaps: found.gaps }))
     }
 
-    async fn search_kinds(
+    pub(super) async fn search_kinds(
         &self,
         resources: Vec<&Arc<Resource>>,
         selector: &Selector,

@@ -3,6 +3,7 @@
 mod delete;
 mod deploy;
 mod error;
+mod final_step;
 mod history;
 mod inspect;
 mod lock;

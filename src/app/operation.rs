@@ -135,6 +135,7 @@ impl Operation {
             membership: &plan.membership,
             rules: &plan.rules,
             record: self.record.as_ref().map(|record| &record.id),
+            departing: self.record.as_ref().map_or(&[], |record| &record.departing),
             ends: matches!(&self.job, Job::Delete(deletion) if deletion.ends),
         };
         Run::new(&self.app.cluster, &self.catalog, plan, subject, options, &self.app.listener)

@@ -153,6 +153,8 @@ struct State {
     operation: Option<LastOperation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     renaming_to: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    departing: Vec<String>,
 }
 
 /// Kinds that are in the same namespaces.
@@ -178,6 +180,8 @@ pub(super) struct Record {
     pub configs: Vec<Value>,
     /// The `namespace/name` that an unfinished rename was moving the app to.
     pub renaming_to: Option<String>,
+    /// The owners of the unlabelled dependents that an unfinished delete may have left.
+    pub departing: Vec<String>,
 }
 
 impl Record {
@@ -193,6 +197,7 @@ impl Record {
             operation: None,
             configs: Vec::new(),
             renaming_to: None,
+            departing: Vec::new(),
         }
     }
 
@@ -248,6 +253,7 @@ impl Record {
             configs: annotation(RULES)?.and_then(|configs| serde_json::from_value(configs).ok()).unwrap_or_default(),
             operation: state.operation.filter(|_| is_current),
             renaming_to: state.renaming_to,
+            departing: state.departing,
             inventory_is_complete: is_current,
             stored: Some(stored),
             spec,
@@ -335,6 +341,7 @@ impl Record {
                 .collect(),
             operation: self.operation.clone(),
             renaming_to: self.renaming_to.clone(),
+            departing: self.departing.clone(),
         };
         let configs = (!self.configs.is_empty()).then(|| json!(self.configs).to_string());
         let mut annotations =

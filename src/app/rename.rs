@@ -9,8 +9,8 @@ use super::lock::{Lock, retrying};
 use super::record::{Record, config_maps};
 use super::{App, Error};
 use crate::cluster::{ApiError, ApiErrorKind, Detail, Guard, Mode};
-use crate::object::{Object, keys};
-use crate::run::RunOptions;
+use crate::object::{Object, Selector, keys};
+use crate::run::{RunOptions, Tally};
 
 impl App {
     /// Gives the app another name, another namespace for its record, or both. Its objects keep running.
@@ -62,7 +62,11 @@ impl App {
                 Err(source) => return Err(Error::while_doing(format!("Creating the record of app {to}"))(source)),
             },
         };
-        tokio::try_join!(to.relabel_members(&moved), self.move_history(&lock.record, to))?;
+        let (old, old_digest) = (lock.record.clone(), lock.record.membership(self).digest);
+        tokio::select! {
+            lost = lock.keep(Tally::default) => return Err(lost),
+            outcome = futures::future::try_join(to.relabel(&moved, &old_digest), self.move_history(&old, to)) => outcome?,
+        };
         lock.delete_record().await.map_err(Error::while_doing(format!("Deleting the record of app {self}")))?;
         Ok(moved)
     }
@@ -73,18 +77,24 @@ impl App {
         Ok(copy)
     }
 
-    /// Keeps the old name from ever finding the members, and lets the new one find them without a record.
-    async fn relabel_members(&self, record: &Record) -> Result<(), Error> {
+    /// Keeps the old name from ever finding the members, and lets the new one find them and what the app has released.
+    async fn relabel(&self, record: &Record, old_digest: &str) -> Result<(), Error> {
         let (catalog, membership) = (self.discover().await?, record.membership(self));
-        let found =
-            self.list_labelled(&catalog, &membership.selector, &record.inventory, |_| Some(Detail::Metadata)).await?;
+        let (released, namespaces) = (Selector::equal(keys::ORPHANED_BY, old_digest), record.inventory.namespaces());
+        let (members, orphans) = tokio::try_join!(
+            self.list_labelled(&catalog, &membership.selector, &record.inventory, |_| Some(Detail::Metadata)),
+            self.search_kinds(catalog.searchable().collect(), &released, &namespaces, false),
+        )?;
         let is_stale = |object: &&Object| {
             membership.is_member(object)
                 && object.label(keys::APP_DIGEST).is_some_and(|digest| digest != membership.digest)
         };
-        let relabel = async |object: &Object| {
+        let stale = members.objects.iter().filter(is_stale).map(|member| (member, keys::APP_DIGEST));
+        let stale: Vec<(&Object, &str)> =
+            stale.chain(orphans.objects.iter().map(|orphan| (orphan, keys::ORPHANED_BY))).collect();
+        let relabel = async |(object, label): (&Object, &str)| {
             let Some(resource) = catalog.preferred(object.kind()) else { return Ok(()) };
-            let patch = json!({"metadata": {"labels": {keys::APP_DIGEST: membership.digest}}});
+            let patch = json!({"metadata": {"labels": {label: membership.digest}}});
             match retrying(|| self.cluster.merge(resource, object, patch.clone(), Guard::Same(object), Mode::Real))
                 .await
             {
@@ -94,7 +104,7 @@ impl App {
                 _ => Ok(()),
             }
         };
-        try_join_all(found.objects.iter().filter(is_stale).map(relabel)).await.map(drop)
+        try_join_all(stale.into_iter().map(relabel)).await.map(drop)
     }
 
     /// History is found by the app's label, in the record's namespace.

@@ -1,4 +1,4 @@
-//! Running a planned delete: the backup before it, and the proof, the final step and the record after it.
+//! Running a planned delete: the backup before it, and the proof after it.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -6,20 +6,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
-use itertools::Itertools;
-use serde_json::json;
 
-use super::lock::{Lock, retrying};
 use super::members::tolerate;
 use super::operation::{Job, conclude};
-use super::record::{Verb, config_maps};
+use super::record::{Record, Verb};
 use super::{Error, Operation};
-use crate::cluster::{Detail, Guard, Mode};
-use crate::object::json::items;
+use crate::cluster::Detail;
 use crate::object::{Inventory, Object, ObjectId, keys, kinds};
+use crate::plan::fallout::departing_owners;
 use crate::plan::order::Draft;
 use crate::plan::removal::Removal;
-use crate::plan::{Action, Cause, Change, Prune, Timing, Wait, backup};
+use crate::plan::{Action, Cause, Change, Prune, Wait, backup};
 use crate::run::{Code, Event, Failure, Report, Run, RunOptions};
 
 /// What a delete needs beyond its plan.
@@ -63,12 +60,21 @@ impl Operation {
         let locking: OptionFuture<_> = (self.record.clone())
             .map(|mut record| {
                 record.set_inventory(deletion.inventory.clone(), &self.catalog);
+                record.departing = departing_owners(&self.plan, &record.departing);
                 self.begin(record, Verb::Delete, Some("delete".into()), options.timeout)
             })
             .into();
         let mut lock = locking.await.transpose()?;
 
-        let ending = self.record.as_ref().filter(|_| deletion.ends);
+        // A lost record leaves its history behind, under the label that the members have.
+        let lost = self
+            .plan
+            .membership
+            .selector
+            .as_pair()
+            .filter(|_| app.selector.is_none())
+            .map(|(_, value)| Record::new(app, value.to_owned()));
+        let ending = self.record.as_ref().or(lost.as_ref()).filter(|_| deletion.ends);
         let work = async {
             let listing: OptionFuture<_> = ending.map(|record| app.history_of(record)).into();
             let (outcome, history) = tokio::join!(run.execute(&self.plan.graph, &app.cancel), listing);
@@ -173,52 +179,6 @@ impl Operation {
         };
         let stragglers = draft.order()?;
         self.runner(&stragglers, options).execute(&stragglers.graph, &self.app.cancel).await.map_err(Error::Run)
-    }
-
-    /// Removes the record, and what the delete itself needed: the record's Namespace and the caller's access.
-    /// The lock is no longer renewed, since it goes with the record.
-    async fn take_final_step(&self, lock: Option<&Lock<'_>>, run: &Run<'_>) -> Result<(), Error> {
-        let record = lock.and_then(|lock| lock.record.stored.as_ref());
-        let is_handed_over = self.hand_to_anchors(record).await?;
-        let delete_record = async || match OptionFuture::from(lock.map(Lock::delete_record)).await {
-            Some(Err(error)) if !(is_handed_over && error.is_lack_of_access()) => {
-                Err(Error::while_doing(format!("Deleting the record of app {}", self.app))(error))
-            }
-            _ => Ok(()),
-        };
-        run.execute(&self.plan.final_graph, &self.app.cancel).await.map_err(Error::Run)?;
-        delete_record().await
-    }
-
-    /// Makes each anchor the owner of what goes last, so that Kubernetes finishes where the caller no longer can.
-    /// Returns whether the record goes with an anchor.
-    async fn hand_to_anchors(&self, record: Option<&Object>) -> Result<bool, Error> {
-        let with_timing = |timing| {
-            self.plan.changes.iter().filter(move |change| change.timing == timing).map(|change| &change.object)
-        };
-        let anchor_of = |object: &Object| {
-            let can_take = |anchor: &&Object| match anchor.is(kinds::NAMESPACE) {
-                true => anchor.name() == object.namespace(),
-                false => anchor.namespace().is_empty() || anchor.namespace() == object.namespace(),
-            };
-            with_timing(Timing::Anchor).find(can_take)
-        };
-        let dependents: Vec<&Object> = with_timing(Timing::Last).chain(record).collect();
-        for object in dependents {
-            let Some(anchor) = anchor_of(object).filter(|anchor| !anchor.is(kinds::NAMESPACE)) else { continue };
-            let resource = self.catalog.preferred(object.kind()).cloned().unwrap_or_else(config_maps);
-            let reference = json!({"apiVersion": anchor.api_version(), "kind": anchor.kind().kind, "name": anchor.name(), "uid": anchor.uid()});
-            let owners = items(&object.metadata()["ownerReferences"])
-                .iter()
-                .filter(|owner| owner["uid"] != anchor.uid())
-                .cloned()
-                .chain([reference]);
-            let patch = json!({"metadata": {"ownerReferences": owners.collect_vec()}});
-            let hand_over =
-                || self.app.cluster.merge(&resource, object, patch.clone(), Guard::Same(object), Mode::Real);
-            retrying(hand_over).await.map_err(Error::while_doing(format!("Making {anchor} the owner of {object}")))?;
-        }
-        Ok(record.and_then(anchor_of).is_some())
     }
 }
 

@@ -12,6 +12,7 @@ use crate::cluster::{ApiError, ApiErrorKind, Detail, Guard, Mode, Query};
 use crate::object::json::put;
 use crate::object::kinds::{self, Kind};
 use crate::object::{Catalog, GroupKind, Object, Resource, Selector, keys};
+use crate::plan::fallout::is_being_emptied;
 use crate::plan::fields::Ownership;
 use crate::plan::fit::{Fitter, LiveObjects};
 use crate::plan::input::Wanted;
@@ -115,16 +116,9 @@ impl Validator<'_> {
         let Fitter { rules, membership, .. } = self.fitter;
         let desired = self.fitter.fit_all(wanted, live);
         // What is in a terminating Namespace or of a terminating CRD will be gone before it can be written.
-        let ending: Vec<&Object> = live
-            .values()
-            .filter(|object| object.is_terminating() && object.is_any(&[kinds::NAMESPACE, kinds::CRD]))
-            .collect();
-        let is_ending = |object: &Object| {
-            let holds = |container: &&Object| {
-                container.defined_kind().map_or(container.name() == object.namespace(), |kind| kind == *object.kind())
-            };
-            object.is_terminating() || ending.iter().any(holds)
-        };
+        let ending: Vec<&Object> = live.values().filter(|object| is_being_emptied(object)).collect();
+        let is_ending =
+            |object: &Object| object.is_terminating() || ending.iter().any(|container| container.contains(object));
         let is_proven = |desired: &Object| {
             let current = live.get(desired.id()).filter(|live| membership.is_member(live) && !is_ending(live));
             self.options.trust_last_applied

@@ -130,6 +130,11 @@ impl ApiError {
         matches!(self.kind, Throttled | Unavailable | Unreachable | WebhookDown) || (self.is(Denied) && is_warming_up)
     }
 
+    /// Whether the 404 is for the kind or its version, and so says nothing about the object.
+    pub(crate) fn is_unserved(&self) -> bool {
+        self.is(ApiErrorKind::NotFound) && self.missing.is_empty()
+    }
+
     pub(crate) fn is_lack_of_access(&self) -> bool {
         matches!(self.kind, ApiErrorKind::Forbidden | ApiErrorKind::Unauthorized)
     }

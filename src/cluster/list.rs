@@ -137,9 +137,6 @@ impl Cluster {
                     }
                     Err(error) => {
                         let (kind, forbidden) = (search.query.resource.kind.clone(), error.is(ApiErrorKind::Forbidden));
-                        if extent != Extent::OtherNamespaces {
-                            survey.incomplete.insert(kind.clone());
-                        }
                         survey.gaps.push(Gap { kind, reason: error.message, extent, forbidden });
                     }
                 }

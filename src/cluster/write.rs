@@ -138,7 +138,7 @@ impl Cluster {
             Ok(written) => Ok(Some(written.object().await?)
                 .filter(Object::is_terminating)
                 .map_or(Deletion::Gone, Deletion::Pending)),
-            Err(error) if error.is(ApiErrorKind::NotFound) => Ok(Deletion::Gone),
+            Err(error) if error.is(ApiErrorKind::NotFound) && !error.is_unserved() => Ok(Deletion::Gone),
             Err(error) => Err(error),
         }
     }

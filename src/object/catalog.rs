@@ -86,10 +86,6 @@ impl Catalog {
         preferred.filter(|resource| resource.stored && !resource.kind.is_any(kinds::UNSEARCHED))
     }
 
-    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
-        self.kinds.keys()
-    }
-
     /// The name of the group's APIService that does not answer.
     pub fn unavailable_service(&self, group: &str) -> Option<String> {
         self.unavailable.iter().find(|(name, _)| name == group).map(|(name, version)| format!("{version}.{name}"))

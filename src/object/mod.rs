@@ -219,6 +219,18 @@ impl Object {
         self.is(kinds::CRD).then(|| GroupKind::new(text(&self.spec()["group"]), text(&self.spec()["names"]["kind"])))
     }
 
+    /// Whether it is a Namespace or a CRD, whose deletion takes its contents along.
+    pub(crate) fn is_container(&self) -> bool {
+        self.is_any(&[kinds::NAMESPACE, kinds::CRD])
+    }
+
+    /// Whether `object` lives in this Namespace, or is defined by this CRD.
+    pub(crate) fn contains(&self, object: &Object) -> bool {
+        let GroupKind { group, kind } = object.kind();
+        (self.is(kinds::NAMESPACE) && self.name() == object.namespace())
+            || (self.is(kinds::CRD) && self.spec()["group"] == *group && self.spec()["names"]["kind"] == *kind)
+    }
+
     pub(crate) fn managers(&self) -> &[FieldManager] {
         &self.0.managers
     }

@@ -96,9 +96,9 @@ impl fmt::Display for Gap {
 pub(crate) struct Survey {
     pub objects: Vec<Object>,
     pub gaps: Vec<Gap>,
-    /// Kinds of which an object may exist although it is not in `objects`.
-    pub incomplete: HashSet<GroupKind>,
-    /// The namespaces of which `objects` holds every object of the other kinds.
+    /// Kinds of which an object that is not in `objects` does not exist.
+    pub complete: HashSet<GroupKind>,
+    /// The namespaces in which that holds.
     pub namespaces: BTreeSet<String>,
 }
 

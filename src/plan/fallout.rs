@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::Membership;
-use crate::object::{Gap, Object, ObjectId, Survey, keys, kinds};
+use itertools::Itertools;
+
+use super::{Membership, Plan};
+use crate::object::{Gap, Object, ObjectId, OwnerRef, Survey, keys, kinds};
 use crate::rules::Rules;
 
 /// The app whose objects are being removed.
@@ -12,11 +14,18 @@ pub(crate) struct Subject<'a> {
     pub membership: &'a Membership,
     pub rules: &'a Rules,
     pub record: Option<&'a ObjectId>,
+    /// What an earlier delete noted with [`departing_owners`].
+    pub departing: &'a [String],
     /// The record goes too, so it does not keep its Namespace.
     pub ends: bool,
 }
 
 impl Subject<'_> {
+    /// Whether an earlier delete set out to remove this owner.
+    pub fn has_seen_off(&self, uid: &str) -> bool {
+        self.departing.iter().any(|start| uid.starts_with(start))
+    }
+
     fn is_own_history(&self, object: &Object) -> bool {
         let label_value = self.membership.selector.as_pair().map(|(_, value)| value);
         object.label(keys::CHANGE_APP_LABEL).is_some_and(|value| Some(value) == label_value)
@@ -59,6 +68,8 @@ pub(crate) struct World<'a> {
     /// What a controller deletes along with an object, although no ownerReference says so.
     companions: HashMap<&'a str, Vec<&'a Object>>,
     accompanied: HashSet<&'a str>,
+    wanted: HashSet<&'a ObjectId>,
+    is_openshift: bool,
 }
 
 impl<'a> World<'a> {
@@ -67,9 +78,20 @@ impl<'a> World<'a> {
             .filter(|object| object.is(kinds::SERVICE))
             .map(|service| ((service.namespace(), service.name()), service.uid()))
             .collect();
+        let is_openshift = survey
+            .objects
+            .iter()
+            .any(|object| ["openshift-service-ca.crt", "system:deployers"].contains(&object.name()));
         let uids = survey.objects.iter().map(Object::uid).collect();
-        let mut world =
-            Self { survey, uids, children: HashMap::new(), companions: HashMap::new(), accompanied: HashSet::new() };
+        let mut world = Self {
+            survey,
+            uids,
+            children: HashMap::new(),
+            companions: HashMap::new(),
+            accompanied: HashSet::new(),
+            wanted: HashSet::new(),
+            is_openshift,
+        };
         for object in &survey.objects {
             object.owners().for_each(|owner| world.children.entry(owner.uid).or_default().push(object));
             let principal = if object.is(kinds::ENDPOINTS) {
@@ -85,6 +107,22 @@ impl<'a> World<'a> {
         world
     }
 
+    /// The objects of a deploy's input stay, whether or not they are members yet.
+    pub fn keeping(self, wanted: &'a [Object]) -> Self {
+        Self { wanted: wanted.iter().map(Object::id).collect(), ..self }
+    }
+
+    pub fn is_wanted(&self, object: &Object) -> bool {
+        self.wanted.contains(object.id())
+    }
+
+    /// Whether an earlier delete removed its owners and did not see it go.
+    pub fn was_left_behind(&self, object: &Object, subject: Subject<'_>) -> bool {
+        let has_departed = |owner: &OwnerRef<'_>| !self.uids.contains(owner.uid) && subject.has_seen_off(owner.uid);
+        object.owners().any(|owner| has_departed(&owner))
+            && object.owners().all(|owner| has_departed(&owner) || self.is_gone(&owner))
+    }
+
     /// Whether the object's owners are all known to be gone, so that it is about to go as well.
     pub fn is_garbage(&self, object: &Object) -> bool {
         if !object.namespace().is_empty() && !self.survey.namespaces.contains(object.namespace()) {
@@ -94,7 +132,7 @@ impl<'a> World<'a> {
             let made_for_a_service = object.managers().iter().any(|entry| entry.manager == "kube-controller-manager");
             return made_for_a_service
                 && !self.has_principal(object)
-                && !self.survey.incomplete.contains(&kinds::SERVICE.into());
+                && self.survey.complete.contains(&kinds::SERVICE.into());
         }
         object.has_owners() && object.owners().all(|owner| self.is_gone(&owner))
     }
@@ -104,8 +142,8 @@ impl<'a> World<'a> {
         self.accompanied.contains(object.uid()) || object.owners().any(|owner| self.uids.contains(owner.uid))
     }
 
-    fn is_gone(&self, owner: &crate::object::OwnerRef<'_>) -> bool {
-        !self.uids.contains(owner.uid) && !self.survey.incomplete.contains(&owner.kind)
+    fn is_gone(&self, owner: &OwnerRef<'_>) -> bool {
+        !self.uids.contains(owner.uid) && self.survey.complete.contains(&owner.kind)
     }
 
     /// What goes with `roots`. The objects in `approved` count as planned, whether or not they still exist.
@@ -158,13 +196,20 @@ impl<'a> Walk<'_, 'a> {
 
     fn must_stay(&self, object: &Object) -> bool {
         let Subject { membership, record, ends, .. } = self.subject;
-        let is_apps =
-            membership.is_member(object) || membership.has_released(object) || (!ends && record == Some(object.id()));
+        let is_apps = membership.is_member(object)
+            || membership.has_released(object)
+            || self.world.is_wanted(object)
+            || (!ends && record == Some(object.id()));
         is_apps && !self.approved.contains(object.uid())
     }
 
     fn is_expendable(&self, object: &Object) -> bool {
+        // Elsewhere these are names that people give to their own accounts.
+        let is_openshifts = self.world.is_openshift
+            && object.is(kinds::SERVICE_ACCOUNT)
+            && ["builder", "deployer"].contains(&object.name());
         self.subject.record == Some(object.id())
+            || is_openshifts
             || self.subject.is_own_history(object)
             || (self.subject.rules.is_expendable(object) && !self.subject.membership.is_another_apps(object))
     }
@@ -214,7 +259,7 @@ impl<'a> Walk<'_, 'a> {
             Fate::Expendable => {}
         }
         self.doom(object, link.root, fate);
-        if object.is_any(&[kinds::NAMESPACE, kinds::CRD]) {
+        if object.is_container() {
             self.containers.push((object, link.root));
         }
     }
@@ -234,7 +279,11 @@ impl<'a> Walk<'_, 'a> {
         let (held, going): (Vec<_>, Vec<_>) = contents.into_iter().partition(|link| self.must_stay(link.object));
         self.found.held.extend(held);
         for link in &going {
-            if self.is_expendable(link.object) || self.world.is_garbage(link.object) {
+            if self.is_expendable(link.object)
+                || (self.world.is_garbage(link.object)
+                    && !link.object.is(kinds::PVC)
+                    && !self.subject.membership.is_another_apps(link.object))
+            {
                 self.doom(link.object, link.root, Fate::Expendable);
             }
         }
@@ -247,6 +296,22 @@ impl<'a> Walk<'_, 'a> {
         }
         self.follow_owners();
     }
+}
+
+/// Whether it is a Namespace or CRD whose contents Kubernetes is already deleting.
+pub(crate) fn is_being_emptied(object: &Object) -> bool {
+    object.is_container() && object.is_terminating()
+}
+
+/// The starts of the UIDs by which a later run can find the unlabelled dependents of this one. There are at most
+/// a thousand, those of objects with finalizers first, so that the record stays small.
+pub(crate) fn departing_owners(plan: &Plan, earlier: &[String]) -> Vec<String> {
+    let unlabelled =
+        plan.changes.iter().filter(|change| change.cause.is_some() && !plan.membership.is_labelled(&change.object));
+    let slowest_first = unlabelled.sorted_by_key(|change| change.object.finalizers().next().is_none());
+    let starts =
+        slowest_first.flat_map(|change| change.object.owners()).map(|owner| owner.uid.chars().take(13).collect());
+    starts.chain(earlier.iter().cloned()).filter(|start: &String| !start.is_empty()).unique().take(1000).collect()
 }
 
 /// The places that could not be searched and that may hold contents of `root`.

@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use clap::ValueEnum;
 use itertools::Itertools;
 use petgraph::Direction;
-use petgraph::algo::{astar, has_path_connecting, tarjan_scc, toposort};
+use petgraph::algo::{astar, tarjan_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, Reversed};
+use petgraph::visit::{Dfs, IntoNeighbors, Reversed, Visitable, Walker};
 
-use super::{Change, Plan};
+use super::Change;
 
 pub(crate) type Node = NodeIndex;
 
@@ -21,17 +20,9 @@ pub(crate) enum Step {
     Wait(usize),
     /// Stands between many steps and many others, to keep the edges few.
     Gate(String),
-    /// Looks again at what the deletion of these changes would take along.
-    Check { roots: Vec<usize>, scope: CheckScope },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CheckScope {
-    /// Everything, unless the plan was made a moment ago.
-    SincePlanning,
-    Everything,
-    /// Only the contents of Namespaces and CRDs.
-    Contents,
+    /// Looks again at what the deletion of these changes would take along, if time has passed since planning.
+    /// With `contents`, it looks inside Namespaces and CRDs in any case.
+    Check { roots: Vec<usize>, contents: bool },
 }
 
 pub(crate) type Graph = DiGraph<Step, ()>;
@@ -83,11 +74,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Puts a check in front of `guarded`, and returns it.
-    pub fn check(&mut self, roots: Vec<usize>, scope: CheckScope, guarded: &[usize]) -> Vec<Node> {
+    pub fn check(&mut self, roots: Vec<usize>, contents: bool, guarded: &[usize]) -> Vec<Node> {
         if roots.is_empty() {
             return Vec::new();
         }
-        let check = vec![self.graph.add_node(Step::Check { roots, scope })];
+        let check = vec![self.graph.add_node(Step::Check { roots, contents })];
         self.link(&check, &self.applies(guarded), Strength::Required, "");
         check
     }
@@ -126,9 +117,7 @@ impl<'a> Builder<'a> {
     pub fn before_any(&self, changes: &[usize]) -> HashSet<usize> {
         let mut graph = self.graph.clone();
         connect(&mut graph, &self.preferred);
-        let mut search = Dfs::empty(Reversed(&graph));
-        search.stack = self.applies(changes);
-        std::iter::from_fn(|| search.next(Reversed(&graph))).filter_map(|node| self.change_at(node)).collect()
+        reach(Reversed(&graph), self.applies(changes)).into_iter().filter_map(|node| self.change_at(node)).collect()
     }
 
     pub fn finish(mut self) -> Result<Graph, Cycle> {
@@ -140,22 +129,20 @@ impl<'a> Builder<'a> {
         if toposort(&whole, None).is_ok() {
             return Ok(whole);
         }
-        // Only an edge within a strongly connected component can be part of a cycle.
-        let component: HashMap<Node, usize> = tarjan_scc(&whole)
-            .into_iter()
-            .enumerate()
-            .flat_map(|(id, nodes)| nodes.into_iter().map(move |node| (node, id)))
-            .collect();
-        for (from, to) in std::mem::take(&mut self.preferred) {
-            if component.get(&from) != component.get(&to) || !has_path_connecting(&self.graph, to, from, None) {
-                self.graph.add_edge(from, to, ());
-            } else if matches!(self.graph[from], Step::Gate(_)) {
-                let mut search = Dfs::new(&self.graph, to);
-                let downstream: HashSet<Node> = std::iter::from_fn(|| search.next(&self.graph)).collect();
-                let harmless =
-                    self.graph.neighbors_directed(from, Direction::Incoming).filter(|node| !downstream.contains(node));
-                let edges: Vec<(Node, Node)> = harmless.map(|node| (node, to)).collect();
-                connect(&mut self.graph, &edges);
+        for (from, edges) in &std::mem::take(&mut self.preferred).into_iter().chunk_by(|(from, _)| *from) {
+            let upstream = reach(Reversed(&self.graph), vec![from]);
+            let (closing, harmless): (Vec<_>, Vec<_>) = edges.partition(|(_, to)| upstream.contains(to));
+            connect(&mut self.graph, &harmless);
+            if let (Step::Gate(name), false) = (self.graph[from].clone(), closing.is_empty()) {
+                // Those who cannot wait for all of a gate's steps still wait for the ones that do not wait for them.
+                let targets: Vec<Node> = closing.into_iter().map(|(_, to)| to).collect();
+                let downstream = reach(&self.graph, targets.clone());
+                let steps = self
+                    .graph
+                    .neighbors_directed(from, Direction::Incoming)
+                    .filter(|node| !downstream.contains(node))
+                    .collect_vec();
+                self.link(&steps, &targets, Strength::Required, &name);
             }
         }
         Ok(self.graph)
@@ -187,76 +174,17 @@ impl<'a> Builder<'a> {
     }
 }
 
+/// These nodes, and all that can be reached from them.
+fn reach<G: IntoNeighbors<NodeId = Node> + Visitable>(graph: G, starts: Vec<Node>) -> HashSet<Node> {
+    Dfs::from_parts(starts, graph.visit_map()).iter(graph).collect()
+}
+
 fn connect(graph: &mut Graph, edges: &[(Node, Node)]) {
     for (from, to) in edges {
         graph.add_edge(*from, *to, ());
     }
 }
 
-fn label(change: &Change) -> String {
+pub(super) fn label(change: &Change) -> String {
     format!("{} {}", change.action.as_str(), change.object)
-}
-
-/// A notation for the order of a plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum GraphFormat {
-    /// For Graphviz
-    Dot,
-    /// For Markdown pages
-    Mermaid,
-}
-
-impl Plan {
-    /// The order of the changes. An arrow leads from a step to one that waits for it.
-    pub fn draw(&self, format: GraphFormat) -> String {
-        let (mut labels, mut edges) = (Vec::new(), Vec::new());
-        for (phase, graph) in [&self.graph, &self.final_graph].into_iter().enumerate() {
-            let name = |node: Node| match &graph[node] {
-                Step::Apply(index) | Step::Wait(index) => format!("change{index}"),
-                _ => format!("step{phase}_{}", node.index()),
-            };
-            for node in graph.node_indices() {
-                match &graph[node] {
-                    Step::Apply(index) => labels.push((name(node), label(&self.changes[*index]))),
-                    Step::Wait(_) => {}
-                    Step::Gate(title) => labels.push((name(node), format!("done: {title}"))),
-                    Step::Check { .. } => labels.push((name(node), "check for collateral".to_owned())),
-                }
-                edges
-                    .extend(graph.neighbors(node).map(|next| (name(node), name(next))).filter(|(from, to)| from != to));
-            }
-            if self.final_graph.node_count() > 0 && phase == 0 {
-                edges.extend(graph.externals(Direction::Outgoing).map(|node| (name(node), "last".to_owned())));
-                labels.push(("last".to_owned(), "done: all else".to_owned()));
-            } else if phase == 1 {
-                edges.extend(graph.externals(Direction::Incoming).map(|node| ("last".to_owned(), name(node))));
-            }
-        }
-        let edges = edges.into_iter().unique();
-        match format {
-            GraphFormat::Dot => {
-                let nodes = labels.iter().map(|(name, label)| format!("  {name} [label={label:?}];\n"));
-                format!(
-                    "digraph plan {{\n{}}}\n",
-                    nodes.chain(edges.map(|(from, to)| format!("  {from} -> {to};\n"))).join("")
-                )
-            }
-            GraphFormat::Mermaid => {
-                let entity = |c: char| {
-                    if c.is_ascii_alphanumeric() || " /.-:()".contains(c) {
-                        c.to_string()
-                    } else {
-                        format!("#{};", u32::from(c))
-                    }
-                };
-                let nodes = labels
-                    .iter()
-                    .map(|(name, label)| format!("  {name}[\"{}\"]\n", label.chars().map(entity).join("")));
-                format!(
-                    "flowchart TD\n{}",
-                    nodes.chain(edges.map(|(from, to)| format!("  {from} --> {to}\n"))).join("")
-                )
-            }
-        }
-    }
 }

@@ -5,6 +5,7 @@ pub(crate) mod backup;
 mod change;
 pub(crate) mod crd_safety;
 mod digest;
+mod drawing;
 pub(crate) mod fallout;
 pub(crate) mod fields;
 pub(crate) mod fit;
@@ -13,7 +14,6 @@ pub(crate) mod input;
 mod membership;
 pub(crate) mod order;
 pub(crate) mod removal;
-mod tiers;
 pub(crate) mod upsert;
 pub(crate) mod versioned;
 pub(crate) mod volumes;
@@ -23,8 +23,9 @@ use std::sync::Arc;
 
 pub use change::{Action, Adoption, Cause, Change, Op, Volume, Wait};
 pub(crate) use change::{Timing, shown_yaml};
+pub use drawing::GraphFormat;
 pub use fields::Drift;
-pub use graph::{Cycle, GraphFormat};
+pub use graph::Cycle;
 pub use input::{AllowedScopes, Placement};
 pub(crate) use membership::Membership;
 pub use order::Prune;
@@ -52,7 +53,8 @@ pub struct Plan {
     pub rules: Arc<Rules>,
     pub(crate) membership: Membership,
     pub(crate) graph: graph::Graph,
-    /// What runs once all else is confirmed gone.
+    /// What runs once all else is confirmed gone: a last look, and then the last deletions.
+    pub(crate) final_check: graph::Graph,
     pub(crate) final_graph: graph::Graph,
 }
 

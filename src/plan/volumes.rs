@@ -15,7 +15,7 @@ pub(crate) fn is_made_by(claim: &Object, set: &Object) -> bool {
 }
 
 /// Whether the Pods of this workload keep the claim from being deleted.
-pub(super) fn is_held_by(claim: &Object, workload: &Object) -> bool {
+pub(crate) fn is_held_by(claim: &Object, workload: &Object) -> bool {
     let pod = if workload.is(kinds::POD) { Some(workload.value()) } else { workload.pod_template() };
     let mounts = |pod: &serde_json::Value| {
         items(&pod["spec"]["volumes"]).iter().any(|volume| volume["persistentVolumeClaim"]["claimName"] == claim.name())

@@ -56,14 +56,12 @@ pub fn default_config() -> Value {
 }
 
 /// What Kubernetes, Istio and OpenShift put in every namespace.
-pub(super) const PER_NAMESPACE: [(&str, &str); 10] = [
+pub(super) const PER_NAMESPACE: [(&str, &str); 8] = [
     ("ServiceAccount", "default"),
     ("ConfigMap", "kube-root-ca.crt"),
     ("ConfigMap", "istio-ca-root-cert"),
     ("ConfigMap", "istio-ca-crl"),
     ("ConfigMap", "openshift-service-ca.crt"),
-    ("ServiceAccount", "builder"),
-    ("ServiceAccount", "deployer"),
     ("RoleBinding", "system:deployers"),
     ("RoleBinding", "system:image-builders"),
     ("RoleBinding", "system:image-pullers"),

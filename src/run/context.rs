@@ -1,7 +1,7 @@
 //! What the steps of one run share, and how a write is retried.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Semaphore;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Code, Event, Listener, RunOptions, Tally};
 use crate::cluster::{ApiError, ApiErrorKind, Backoff, Cluster, Query, Watches};
-use crate::object::{Catalog, Object, Resource};
+use crate::object::{Catalog, GroupKind, Object, Resource};
 use crate::plan::fallout::Subject;
 use crate::plan::{Change, Plan};
 
@@ -44,7 +44,7 @@ impl From<ApiError> for Setback {
 pub(super) struct Progress {
     /// The object as last seen, while its wait still needs it.
     pub seen: Option<Object>,
-    /// Its write was made ahead of the graph.
+    /// Its write has been made.
     pub applied: bool,
     /// There is nothing left to wait for.
     pub settled: bool,
@@ -73,6 +73,10 @@ pub(crate) struct Run<'a> {
     /// The change that ends each doomed UID.
     pub(super) doomed: HashMap<&'a str, usize>,
     pub(super) done: AtomicUsize,
+    /// Since planning there has been a prompt, a wait or a retry, in which the cluster may have changed.
+    pub(super) time_has_passed: AtomicBool,
+    /// The kinds whose planned version is no longer served.
+    pub(super) moved: Mutex<HashMap<GroupKind, Arc<Resource>>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -104,6 +108,8 @@ impl<'a> Run<'a> {
                 .filter_map(|(index, change)| Some((change.doomed()?.uid(), index)))
                 .collect(),
             done: AtomicUsize::new(0),
+            time_has_passed: AtomicBool::new(!options.just_planned),
+            moved: Mutex::default(),
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
         run.prepare_watches();
@@ -117,6 +123,11 @@ impl<'a> Run<'a> {
     /// The UIDs that the plan deletes, less those that turned out to be someone else's.
     pub fn approved(&self) -> HashSet<&'a str> {
         self.doomed.iter().filter(|(_, index)| !self.progress(**index).spared).map(|(uid, _)| *uid).collect()
+    }
+
+    /// Whether the server has accepted the deletion of this planned object.
+    pub fn has_deleted(&self, object: &Object) -> bool {
+        self.doomed.get(object.uid()).is_some_and(|index| self.progress(*index).applied)
     }
 
     pub(super) fn change(&self, index: usize) -> &'a Change {
@@ -137,8 +148,13 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(super) fn resource(&self, object: &Object) -> Result<&'a Arc<Resource>, ApiError> {
-        let resource = self.catalog.resource_of(object).or_else(|| self.catalog.preferred(object.kind()));
+    pub(super) fn resource(&self, object: &Object) -> Result<Arc<Resource>, ApiError> {
+        let moved = self.moved.lock().unwrap_or_else(PoisonError::into_inner);
+        let resource = moved
+            .get(object.kind())
+            .or(self.catalog.resource_of(object))
+            .or(self.catalog.preferred(object.kind()))
+            .cloned();
         resource.ok_or_else(|| {
             ApiError::new(ApiErrorKind::Unavailable, format!("the cluster does not serve {} yet", object.kind()))
         })
@@ -169,6 +185,7 @@ impl<'a> Run<'a> {
                 outcome => return outcome,
             };
             drop(turn);
+            self.time_has_passed.store(true, Ordering::Relaxed);
             if let Some(index) = index.filter(|index| self.note(*index, Code::from(&error), &error.message)) {
                 self.emit(&Event::Retrying(self.change(index), &error.message));
             }

@@ -8,6 +8,7 @@ use crate::object::json::{items, text};
 use crate::object::kinds::{self, Kind};
 use crate::object::{Catalog, Object, Selector};
 use crate::plan::order::backends;
+use crate::plan::volumes::is_held_by;
 use crate::rules::annotations::DISABLE_ASSOCIATED_WAIT;
 use crate::status::blockers;
 
@@ -68,8 +69,11 @@ pub(crate) async fn diagnose(cluster: &Cluster, catalog: &Catalog, stuck: &[Obje
         examiner.dead_api_services(&leaving),
         examiner.dead_webhooks(&leaving),
     );
-    let held =
-        leaving.iter().map(|object| Finding { object: (*object).clone(), reasons: blockers::holding_back(object) });
+    let held = join_all(
+        leaving.iter().enumerate().map(|(position, object)| examiner.departure(object, position < WORKLOADS_EXAMINED)),
+    )
+    .await
+    .into_iter();
     let needs_controller = leaving.iter().any(|object| blockers::foreign_finalizers(object).next().is_some());
     let asleep = members.iter().filter(|member| needs_controller && is_asleep(member));
     let asleep = asleep
@@ -106,6 +110,20 @@ impl Examiner<'_> {
     async fn list(&self, kind: Kind, namespace: &str, narrow: impl FnOnce(Query) -> Query) -> Vec<Object> {
         let Some(resource) = self.catalog.preferred(&kind.into()) else { return Vec::new() };
         self.cluster.list(&narrow(Query::new(resource, namespace, Detail::Full))).await.unwrap_or_default().objects
+    }
+
+    async fn departure(&self, object: &Object, in_depth: bool) -> Finding {
+        let mut reasons = blockers::holding_back(object);
+        if in_depth && object.is(kinds::PVC) {
+            let pods = self.list(kinds::POD, object.namespace(), |query| query).await;
+            reasons.extend(
+                pods.iter()
+                    .filter(|pod| is_held_by(object, pod))
+                    .take(PODS_NAMED)
+                    .map(|pod| format!("in use by {pod}")),
+            );
+        }
+        Finding { object: object.clone(), reasons }
     }
 
     async fn rollout(&self, workload: &Object) -> Finding {

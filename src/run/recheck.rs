@@ -1,32 +1,30 @@
 //! The second look, just before a deletion, for anything that the approved plan did not show.
 
+use std::sync::atomic::Ordering;
+
 use itertools::Itertools;
 
 use super::context::Setback;
 use super::surroundings::{Reach, survey};
 use super::{Code, Run};
 use crate::cluster::{ApiError, ApiErrorKind};
-use crate::object::{Inventory, Object};
-use crate::plan::fallout::{World, blind_spots};
-use crate::plan::graph::CheckScope;
+use crate::object::{Inventory, Object, kinds};
+use crate::plan::fallout::{World, blind_spots, is_being_emptied};
 
 impl Run<'_> {
-    pub(super) async fn recheck(&self, roots: &[usize], scope: CheckScope) -> Result<(), Setback> {
-        let roots: Vec<&Object> = roots
-            .iter()
-            .filter_map(|index| self.change(*index).doomed())
-            .filter(|root| !root.is_terminating())
-            .collect();
+    pub(super) async fn recheck(&self, roots: &[usize], contents: bool) -> Result<(), Setback> {
+        let is_stale = self.time_has_passed.load(Ordering::Relaxed);
+        let needs_a_look = |root: &&Object| !is_being_emptied(root) && (is_stale || (contents && root.is_container()));
+        let roots: Vec<&Object> =
+            roots.iter().filter_map(|index| self.change(*index).doomed()).filter(needs_a_look).collect();
         if roots.is_empty() {
             return Ok(());
         }
-        let reach = if scope == CheckScope::Contents {
-            Reach::inside(&roots)
-        } else {
-            Reach::around(&Inventory::of(roots.iter().copied()))
-        };
+        let reach = if is_stale { Reach::around(&Inventory::of(roots.iter().copied())) } else { Reach::inside(&roots) };
         let mut catalog = self.cluster.discover().await?;
-        roots.iter().for_each(|root| catalog.add_definition(root));
+        let is_undiscovered =
+            |crd: &&&Object| crd.defined_kind().is_some_and(|kind| catalog.preferred(&kind).is_none());
+        roots.iter().filter(is_undiscovered).collect_vec().into_iter().for_each(|crd| catalog.add_definition(crd));
         let survey = survey(self.cluster, &catalog, self.subject.membership, reach).await?;
 
         let is_planned_to_detach = |object: &Object| {
@@ -46,7 +44,11 @@ impl Run<'_> {
         let roots: Vec<&Object> = roots.into_iter().filter(|root| approved.contains(root.uid())).collect();
         let fallout = World::new(&survey).fallout(&roots, &approved, self.subject);
         let detached = fallout.detached.iter().filter(|link| !is_planned_to_detach(link.object));
-        let unannounced: Vec<String> = (fallout.collateral.iter().chain(&fallout.held).chain(detached))
+        // Dependents come and go, but those that hold data have to have been shown.
+        let weighty = fallout.dependents.iter().filter(|link| {
+            !approved.contains(link.object.uid()) && (link.object.is(kinds::PVC) || link.object.is_container())
+        });
+        let unannounced: Vec<String> = (fallout.collateral.iter().chain(&fallout.held).chain(detached).chain(weighty))
             .filter(|link| !link.object.is_terminating() && roots.iter().any(|root| root.uid() == link.root.uid()))
             .map(|link| format!("\n    {}, with {}", link.object, link.root))
             .unique()

@@ -1,11 +1,13 @@
 //! Deleting, releasing, detaching and waking one object.
 
+use std::sync::PoisonError;
+
 use serde_json::{Value, json};
 
 use super::context::Setback;
 use super::upsert::{CONFLICTS_TOLERATED, guard_for, is_stale};
 use super::{Code, Run};
-use crate::cluster::{ApiError, Deletion, Guard, Mode};
+use crate::cluster::{ApiError, ApiErrorKind, Deletion, Guard, Mode};
 use crate::object::json::{items, put, text};
 use crate::object::{Object, keys, kinds};
 use crate::plan::{Action, Change};
@@ -19,16 +21,34 @@ impl Run<'_> {
         let mut live = planned.clone();
         for conflicts in 0.. {
             match self.remove_as_seen(index, &live, guard_for(&live, conflicts)).await {
+                Err(error) if error.is_unserved() => {
+                    // The deploy itself may have retired the version. Only a kind that is gone takes its objects along.
+                    let catalog = self.cluster.discover().await?;
+                    let resource = catalog.preferred(planned.kind()).cloned();
+                    if resource.is_none() && catalog.unavailable_service(&planned.kind().group).is_none() {
+                        break;
+                    }
+                    self.moved
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .extend(resource.map(|resource| (planned.kind().clone(), resource)));
+                    return Err(ApiError::new(
+                        ApiErrorKind::Unavailable,
+                        format!("{} is no longer served", planned.api_version()),
+                    )
+                    .into());
+                }
                 Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return Ok(outcome?),
             }
-            let current = self.cluster.get(self.resource(planned)?, planned.id()).await?;
+            let current = self.cluster.get(&*self.resource(planned)?, planned.id()).await?;
             let Some(current) = current.filter(|current| current.uid() == planned.uid()) else { break };
             let changed_hands = [keys::APP, keys::APP_DIGEST, keys::ORPHANED]
                 .iter()
                 .any(|label| current.label(label) != planned.label(label));
             let was_member = self.subject.membership.is_member(planned);
-            if if was_member { !self.subject.membership.is_member(&current) } else { changed_hands } {
+            let has_left = if was_member { !self.subject.membership.is_member(&current) } else { changed_hands };
+            if has_left && change.action != Action::Detach {
                 self.spare(index, &current);
                 break;
             }
@@ -54,7 +74,7 @@ impl Run<'_> {
     }
 
     async fn remove_as_seen(&self, index: usize, live: &Object, guard: Guard<'_>) -> Result<(), ApiError> {
-        let (change, resource) = (self.change(index), self.resource(live)?);
+        let (change, resource) = (self.change(index), &*self.resource(live)?);
         let pending = match self.patch_for(change, live) {
             Some(patch) => {
                 let written = self.cluster.merge(resource, live, patch, guard, Mode::Real).await?;

@@ -15,7 +15,7 @@ use super::context::Setback;
 use super::diagnose::diagnose;
 use super::{Code, Diagnosis, Event, Failure, Report, Run, Stop};
 use crate::object::Object;
-use crate::plan::graph::{CheckScope, Graph, Node, Step};
+use crate::plan::graph::{Graph, Node, Step};
 use crate::plan::{Action, Timing};
 
 /// How long a run stands still before it looks for the cause, and how often it looks again.
@@ -96,6 +96,7 @@ impl Run<'_> {
             Step::Apply(index) if self.progress(*index).applied => Ok(Finish::Done),
             Step::Apply(index) => self.apply(*index).await.map(|()| Finish::Done),
             Step::Wait(index) => {
+                self.time_has_passed.store(true, Ordering::Relaxed);
                 let limit: OptionFuture<_> = self.options.object_timeout.map(sleep).into();
                 tokio::select! {
                     finish = Box::pin(self.wait(*index, unblocked)) => self.forgive_lost_access(*index, finish),
@@ -106,9 +107,8 @@ impl Run<'_> {
                     }
                 }
             }
-            Step::Check { scope: CheckScope::SincePlanning, .. } if self.options.just_planned => Ok(Finish::Done),
-            Step::Check { roots, scope } => {
-                self.persist(None, || self.recheck(roots, *scope)).await.map(|()| Finish::Done)
+            Step::Check { roots, contents } => {
+                self.persist(None, || self.recheck(roots, *contents)).await.map(|()| Finish::Done)
             }
             Step::Gate(_) => Ok(Finish::Done),
         }
@@ -249,6 +249,7 @@ impl<'r> Schedule<'r, '_> {
                 match (step, finish) {
                     (Step::Apply(index), _) => {
                         run.progress(*index).obstacle = None;
+                        run.progress(*index).applied = true;
                         run.emit(&Event::Applied(run.change(*index)));
                     }
                     (Step::Wait(index), Finish::Done) => self.conclude(*index),

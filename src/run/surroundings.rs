@@ -105,7 +105,9 @@ async fn sweep(
             || membership.is_labelled(object)
     };
     let mut survey = cluster.search(searches, &could_be_reached).await?;
-    survey.incomplete.extend(catalog.kinds().filter(|kind| !complete.contains(kind)).cloned());
+    let has_gap =
+        |kind: &GroupKind| survey.gaps.iter().any(|gap| gap.kind == *kind && gap.extent != Extent::OtherNamespaces);
+    survey.complete = complete.into_iter().filter(|kind| !has_gap(kind)).collect();
     survey.gaps.extend(unavailable_groups(catalog));
     survey.namespaces.clone_from(&reach.namespaces);
     Ok(survey)

@@ -58,7 +58,7 @@ impl Run<'_> {
 
     async fn create_once(&self, index: usize) -> Result<(), Setback> {
         let (change, membership) = (self.change(index), self.subject.membership);
-        let resource = self.resource(&change.object)?;
+        let resource = &*self.resource(&change.object)?;
         let error = match self.write(index, Guard::Absent).await {
             Err(error) if error.is(ApiErrorKind::Conflict) => error,
             outcome => return outcome.map_err(Setback::Api),
@@ -85,7 +85,7 @@ impl Run<'_> {
                 Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return outcome.map_err(|error| error.about(planned).into()),
             }
-            let current = self.cluster.get(self.resource(&change.object)?, planned.id()).await?;
+            let current = self.cluster.get(&*self.resource(&change.object)?, planned.id()).await?;
             live = current
                 .filter(|current| current.uid() == planned.uid() && !current.is_terminating())
                 .ok_or_else(|| overtaken("deleted"))?;
@@ -106,7 +106,7 @@ impl Run<'_> {
         if let Some(patch) = Ownership::of(&live, desired, self.subject.rules).preparation() {
             live = self
                 .cluster
-                .merge(self.resource(desired)?, &live, patch, guard_for(&live, conflicts), Mode::Real)
+                .merge(&*self.resource(desired)?, &live, patch, guard_for(&live, conflicts), Mode::Real)
                 .await?
                 .object()
                 .await?;
@@ -119,7 +119,7 @@ impl Run<'_> {
         let (mut backoff, mut attempts) = (Backoff::default(), 0);
         let mut written = loop {
             attempts += 1;
-            match self.cluster.apply(self.resource(&change.object)?, &change.object, guard, Mode::Real).await {
+            match self.cluster.apply(&*self.resource(&change.object)?, &change.object, guard, Mode::Real).await {
                 // The server takes a moment to serve a CRD that this run has created or changed.
                 Err(error)
                     if change.compared_locally.is_some()
@@ -150,7 +150,7 @@ impl Run<'_> {
         let object = &self.change(index).object;
         let find_kind = || async {
             match self.resource(object) {
-                Ok(resource) => Ok(resource.clone()),
+                Ok(resource) => Ok(resource),
                 Err(unknown) => {
                     self.cluster.discover().await?.preferred(object.kind()).cloned().ok_or(Setback::Api(unknown))
                 }

@@ -51,7 +51,7 @@ impl Run<'_> {
     }
 
     pub(super) fn readiness_query(&self, object: &Object) -> Result<Query, ApiError> {
-        let query = Query::new(self.resource(object)?, object.namespace(), Detail::Full);
+        let query = Query::new(&self.resource(object)?, object.namespace(), Detail::Full);
         let membership = self.subject.membership;
         Ok(if membership.is_labelled(object) {
             query.labelled(&membership.selector)
@@ -64,7 +64,7 @@ impl Run<'_> {
     fn departure_query(&self, object: &Object) -> Result<Query, ApiError> {
         let has_telling_status = object.kind().is_custom() || object.is(kinds::NAMESPACE);
         Ok(Query::new(
-            self.resource(object)?,
+            &self.resource(object)?,
             object.namespace(),
             if has_telling_status { Detail::Full } else { Detail::Metadata },
         ))
@@ -201,7 +201,7 @@ impl Run<'_> {
     }
 
     async fn force_finalizers(&self, planned: &Object) -> Result<(), Setback> {
-        let resource = self.resource(planned)?;
+        let resource = &*self.resource(planned)?;
         let Some(live) = self.cluster.get(resource, planned.id()).await?.filter(|live| live.uid() == planned.uid())
         else {
             return Ok(());
@@ -229,7 +229,10 @@ impl Run<'_> {
         let unplanned =
             object.owners().filter(|owner| self.doomed.get(owner.uid).is_none_or(|index| self.progress(*index).spared));
         let exists = async |owner: crate::object::OwnerRef<'_>| -> Result<bool, ApiError> {
-            let Some(resource) = self.catalog.preferred(&owner.kind) else { return Ok(false) };
+            // The garbage collector, too, leaves alone what an unknown kind owns, unless appctl deleted that kind.
+            let Some(resource) = self.catalog.preferred(&owner.kind) else {
+                return Ok(!self.subject.has_seen_off(owner.uid));
+            };
             let found = self.cluster.get(resource, &ObjectId::new(owner.kind, object.namespace(), owner.name)).await?;
             Ok(found.is_some_and(|found| found.uid() == owner.uid))
         };
@@ -244,7 +247,7 @@ impl Run<'_> {
         if !owners_are_gone {
             return Ok(Collected::Pending);
         }
-        Ok(match self.cluster.delete(self.resource(object)?, object, Guard::Unchanged(object)).await {
+        Ok(match self.cluster.delete(&*self.resource(object)?, object, Guard::Unchanged(object)).await {
             Ok(Deletion::Gone) => Collected::Gone,
             Err(error) if is_stale(&error) => Collected::Changed,
             Err(error) if error.is_passing() => return Err(error.into()),

@@ -7,12 +7,12 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::object::Selector;
 use crate::object::json::put;
+use crate::object::{Selector, keys};
 use crate::plan::graph::Step;
 use crate::plan::order::Draft;
 use crate::plan::{Membership, Plan, Prune};
-use crate::rules::Rules;
+use crate::rules::{Collateral, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
@@ -118,7 +118,7 @@ fn plan_for(objects: &[Object], sketches: &[Sketch], consent: Consent) -> Plan {
         .map(|(object, _)| object.clone())
         .collect();
     let partial = sketches.iter().any(|sketch| sketch.role == Role::FilteredMember);
-    let subject = Subject { membership: &membership, rules: &rules, record: None, ends: !partial };
+    let subject = Subject { membership: &membership, rules: &rules, record: None, departing: &[], ends: !partial };
     let request = Request {
         subject,
         survey: &survey,

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Action, Change, Timing, volumes};
 use crate::object::{Object, kinds};
+use crate::plan::{Action, Change, Timing, volumes};
 use crate::status::blockers::foreign_finalizers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,8 +30,13 @@ impl Tier {
 }
 
 /// Whether some controller may have to act before the object can go.
-pub(super) fn needs_a_controller(object: &Object) -> bool {
+pub(in crate::plan) fn needs_a_controller(object: &Object) -> bool {
     object.kind().is_custom() || foreign_finalizers(object).next().is_some()
+}
+
+/// Whether the object may be, or be used by, a controller.
+pub(in crate::plan) fn may_serve(object: &Object) -> bool {
+    object.pod_template().is_some() || object.is(kinds::SERVICE) || object.is_any(kinds::INERT)
 }
 
 /// The tier of each change. `None` for those that delete nothing themselves.
@@ -50,15 +55,26 @@ pub(super) fn assign(changes: &[Change]) -> Vec<Option<Tier>> {
         .filter(|(_, tier)| **tier == Some(Tier::Finalized))
         .map(|(change, _)| change.object.uid())
         .collect();
+    let early_volumes: Vec<&str> = changes
+        .iter()
+        .map(|change| &change.object)
+        .filter(|object| object.is(kinds::PV) && early.contains(object.uid()))
+        .map(Object::name)
+        .collect();
     let early_claims: Vec<&Object> = (changes.iter())
         .filter(|change| change.object.is(kinds::PVC))
         .filter(|claim| {
-            early.contains(claim.object.uid()) || root_of(claim).is_some_and(|root| early.contains(root.as_str()))
+            early.contains(claim.object.uid())
+                || early_volumes.iter().any(|volume| claim.object.spec()["volumeName"] == *volume)
+                || root_of(claim).is_some_and(|root| early.contains(root.as_str()))
         })
         .map(|claim| &claim.object)
         .collect();
     for (change, tier) in changes.iter().zip(&mut tiers).filter(|(_, tier)| **tier == Some(Tier::Rest)) {
-        if early_claims.iter().any(|claim| volumes::is_held_by(claim, &change.object)) {
+        if early_claims
+            .iter()
+            .any(|claim| claim.uid() == change.object.uid() || volumes::is_held_by(claim, &change.object))
+        {
             *tier = Some(Tier::Finalized);
         }
     }
@@ -70,7 +86,6 @@ fn own_tier(change: &Change, with_needy_dependents: &HashSet<String>) -> Option<
     let is_extension = object.is_any(&[kinds::CRD, kinds::API_SERVICE])
         || object.is_any(kinds::WEBHOOKS)
         || object.is_any(kinds::POLICY_BINDINGS);
-    let may_serve = object.pod_template().is_some() || object.is(kinds::SERVICE) || object.is_any(kinds::INERT);
     Some(match change.action {
         Action::Wake => Tier::Obstacles,
         Action::Cascade
@@ -82,7 +97,7 @@ fn own_tier(change: &Change, with_needy_dependents: &HashSet<String>) -> Option<
         Action::Delete if object.is(kinds::NAMESPACE) => Tier::Namespaces,
         Action::Delete if is_extension => Tier::Extensions,
         Action::Delete
-            if needs_a_controller(object) || (!may_serve && with_needy_dependents.contains(object.uid())) =>
+            if needs_a_controller(object) || (!may_serve(object) && with_needy_dependents.contains(object.uid())) =>
         {
             Tier::Finalized
         }
