@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::delete::Observation;
 use super::members::tolerate;
-use super::record::{AppChange, LastOperation, Record, config_maps};
+use super::record::{AppChange, LastOperation, Record, all_records};
 use super::{App, Error};
 use crate::cluster::{Cluster, Detail, Query, Search};
 use crate::object::json::put;
@@ -85,8 +85,6 @@ impl App {
     /// # Errors
     /// If ConfigMaps cannot be listed there.
     pub async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<AppSummary>, Error> {
-        let query = Query::new(&config_maps(), namespace.unwrap_or_default(), Detail::Full)
-            .labelled(&Selector::exists(keys::IS_APP));
         let summarise = |stored: Object| {
             let record = Record::parse(stored.clone()).ok();
             AppSummary {
@@ -100,7 +98,8 @@ impl App {
                 record: stored,
             }
         };
-        let records = cluster.list(&query).await.map_err(Error::while_doing("Listing apps"))?.objects;
+        let records =
+            all_records(cluster, namespace.unwrap_or_default()).await.map_err(Error::while_doing("Listing apps"))?;
         let sorted: BTreeMap<_, _> = records
             .into_iter()
             .map(summarise)

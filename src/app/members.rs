@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::record::{Record, config_maps};
+use super::record::{Record, all_records};
 use super::{App, Error};
 use crate::cluster::{ApiErrorKind, Detail, Query, Search};
 use crate::object::{Catalog, Extent, Gap, GroupKind, Inventory, Object, Resource, Selector, Survey, keys, kinds};
@@ -149,12 +149,8 @@ impl App {
         if lost.objects.is_empty() {
             return Ok(lost);
         }
-        let records = match self
-            .cluster
-            .list(&Query::new(&config_maps(), "", Detail::Full).labelled(&Selector::exists(keys::IS_APP)))
-            .await
-        {
-            Ok(listing) => listing.objects,
+        let records = match all_records(&self.cluster, "").await {
+            Ok(records) => records,
             Err(error) if error.is(ApiErrorKind::Forbidden) => {
                 let found = lost.objects.iter().map(|object| format!("\n- {object}")).join("");
                 return Err(Error::Record(format!(

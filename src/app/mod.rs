@@ -3,32 +3,26 @@
 mod delete;
 mod deploy;
 mod error;
-mod final_step;
 mod history;
 mod inspect;
 mod lock;
 mod logs;
 mod members;
 mod operation;
-mod preflight;
 mod record;
 mod rename;
-mod run_delete;
-mod run_deploy;
-mod validate;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 pub use delete::DeleteOptions;
-pub use deploy::{DeployLogs, DeployOptions, Input};
+pub use deploy::{DeployLogs, DeployOptions, Input, Preflight};
 pub use error::Error;
 pub use history::HistoryEntry;
 pub use inspect::{AppSummary, Explanation, Inspection, Item};
 pub use logs::LogOptions;
 pub use operation::{ChangeOptions, Operation};
-pub use preflight::Preflight;
 pub use record::{AppChange, LastError, LastOperation, OperationState, Verb};
 
 use crate::cluster::Cluster;

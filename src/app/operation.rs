@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use jiff::Timestamp;
 
+use super::delete::Deletion;
+use super::deploy::Deployment;
 use super::lock::Lock;
 use super::record::{AppChange, LastError, LastOperation, OperationState, Record, Verb};
-use super::run_delete::Deletion;
-use super::run_deploy::Deployment;
 use super::{App, Error};
 use crate::object::Catalog;
 use crate::plan::fallout::Subject;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{App, Error};
+use crate::cluster::{ApiError, Cluster, Detail, Query};
 use crate::object::json::{entries, fingerprint, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Resource, Selector, keys, kinds};
 use crate::plan::Membership;
@@ -26,6 +27,12 @@ const CLUSTER_SCOPE: &str = "(cluster)";
 
 pub(super) fn config_maps() -> Arc<Resource> {
     Resource::core(kinds::CONFIG_MAP, "configmaps")
+}
+
+/// The records in a namespace, or in all if it is empty.
+pub(super) async fn all_records(cluster: &Cluster, namespace: &str) -> Result<Vec<Object>, ApiError> {
+    let query = Query::new(&config_maps(), namespace, Detail::Full).labelled(&Selector::exists(keys::IS_APP));
+    Ok(cluster.list(&query).await?.objects)
 }
 
 /// One deploy or delete, in kapp's terms.

@@ -95,6 +95,7 @@ impl ApiError {
             _ if says("failed calling webhook") => ApiErrorKind::WebhookDown,
             _ if says("denied the request") || says("denied request") => ApiErrorKind::Denied,
             _ if says("failed to create typed patch object") || says("request is too large") => ApiErrorKind::Invalid,
+            _ if says("failed to convert new object") && !says("webhook") => ApiErrorKind::Invalid,
             401 => ApiErrorKind::Unauthorized,
             403 if says("forbidden: User ") || says("attempting to grant RBAC") || status.is_null() => {
                 ApiErrorKind::Forbidden
@@ -141,8 +142,7 @@ impl ApiError {
 
     /// Whether the server objects to changing a field, as opposed to its value.
     pub(crate) fn is_about_immutability(&self) -> bool {
-        const SIGNS: &[&str] =
-            &["immutable", "FieldValueForbidden", "may not change", "may not be changed", "cannot change"];
+        const SIGNS: &[&str] = &["immutable", "updates to ", "may not change", "may not be changed", "cannot change"];
         self.is(ApiErrorKind::Invalid)
             && self.field_causes.iter().any(|cause| SIGNS.iter().any(|sign| cause.contains(sign)))
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Drift;
 use super::fields::Ownership;
 use crate::diff::{Diff, DiffOptions, Masker, strip_nested_labels, to_yaml, visible};
-use crate::object::json::put;
+use crate::object::json::{items, put};
 use crate::object::{Object, keys, kinds};
 use crate::rules::annotations::{self, Directives};
 use crate::rules::{Rules, Side, UpdateStrategy};
@@ -280,6 +280,9 @@ impl Change {
         {
             put(before, &["apiVersion"], version);
         }
+        if let ([Some(before), Some(after)], true) = (&mut sides, self.object.is(kinds::SERVICE)) {
+            hide_trial_ports(after, &[before, self.object.value()]);
+        }
         let mut plain = sides.clone();
         plain.iter_mut().flatten().for_each(strip_nested_labels);
         // The app's labels inside an object are shown only when they are the whole change.
@@ -314,6 +317,22 @@ impl Change {
 
     pub(crate) fn is_last(&self) -> bool {
         matches!(self.timing, Timing::Last | Timing::Anchor)
+    }
+}
+
+/// The node ports that a dry run picks are not those that the write will get.
+fn hide_trial_ports(service: &mut Value, known: &[&Value]) {
+    let is_known = |port: &Value| {
+        known.iter().any(|other| {
+            other["spec"]["healthCheckNodePort"] == *port
+                || items(&other["spec"]["ports"]).iter().any(|entry| entry["nodePort"] == *port)
+        })
+    };
+    let places = (0..items(&service["spec"]["ports"]).len()).map(|index| format!("/spec/ports/{index}/nodePort"));
+    for place in places.chain(["/spec/healthCheckNodePort".to_owned()]) {
+        if let Some(port) = service.pointer_mut(&place).filter(|port| !is_known(port)) {
+            *port = "(assigned by the server)".into();
+        }
     }
 }
 

@@ -1,9 +1,11 @@
 //! A name for a plan that stays the same until something a reviewer would care about changes.
 
 use itertools::Itertools;
+use json_patch::PatchOperation;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::fields::Ownership;
 use super::{Action, Change, Plan};
 use crate::diff::{strip_nested_labels, visible};
 use crate::object::Object;
@@ -55,7 +57,17 @@ fn describe(change: &Change, rules: &Rules) -> Value {
         place.set(&mut desired, json!([new != old, changes]));
         place.remove(&mut overwritten);
     }
-    json!([change.action.as_str(), uid, change.adoption.is_some(), desired, overwritten])
+    let predicted = change
+        .live
+        .as_ref()
+        .map(|live| view(&Ownership::of(live, &change.object, rules).predict()))
+        .unwrap_or_default();
+    let patch = json_patch::diff(&live, &predicted);
+    let dropped = patch
+        .iter()
+        .filter(|operation| matches!(operation, PatchOperation::Remove(_)))
+        .map(|operation| operation.path().to_string());
+    json!([change.action.as_str(), uid, change.adoption.is_some(), desired, overwritten, dropped.collect_vec()])
 }
 
 fn at_declared_places(live: &Value, desired: &Value) -> Value {

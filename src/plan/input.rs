@@ -3,15 +3,14 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 use serde_json::Value;
 
 use super::Problem;
-use crate::diff::strip_nested_labels;
+use super::normalise::normalise;
 use crate::manifest::{self, Document, Origin};
-use crate::object::json::{entries, is_empty, put, take, text};
-use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, kinds, random_suffix};
+use crate::object::json::{put, take, text};
+use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, random_suffix};
 use crate::rules::annotations::{self, Directives};
 use crate::rules::{Rules, UpdateStrategy};
 
@@ -204,77 +203,4 @@ impl Preparer<'_> {
             _ => Ok(Some(namespace.to_owned())),
         }
     }
-}
-
-/// Brings a manifest into the form in which it is applied.
-pub(super) fn normalise(object: &mut Object, rules: &Rules) -> Result<(), String> {
-    let exported_member = object.has_annotation(keys::IDENTITY);
-    // In a custom resource or a schema, null can mean something.
-    let keeps_nulls = object.kind().is_custom() || object.is(kinds::CRD);
-    let aggregated = object.is(kinds::CLUSTER_ROLE) && object.value()["aggregationRule"].is_object();
-    let (is_secret, is_config_map) = (object.is(kinds::SECRET), object.is(kinds::CONFIG_MAP));
-    let excluded: Vec<_> = rules.excluded_paths(object).cloned().collect();
-    let mut outcome = Ok(());
-    object.edit(|value| {
-        take(value, &["status"]);
-        take(value, &["metadata", "annotations", "deployment.kubernetes.io/revision"]);
-        crate::diff::strip_bookkeeping(value);
-        excluded.iter().for_each(|path| path.remove(value));
-        if exported_member {
-            strip_nested_labels(value);
-        }
-        if aggregated {
-            take(value, &["rules"]);
-        }
-        if is_secret {
-            outcome = encode_string_data(value);
-        }
-        match value.get_mut("metadata") {
-            Some(metadata) if keeps_nulls => drop_nulls(metadata),
-            _ => drop_nulls(value),
-        }
-        if let (Value::Object(map), true) = (value, is_secret || is_config_map) {
-            map.retain(|_, section| !is_empty(section));
-        }
-    });
-    outcome
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(array) => array.iter_mut().for_each(drop_nulls),
-        Value::Object(map) => map.retain(|key, child| {
-            // An entry such as `key:` in a map of strings is an empty string to the server.
-            if let (Value::Object(strings), "data" | "labels" | "annotations") = (&mut *child, key.as_str()) {
-                strings.values_mut().filter(|entry| entry.is_null()).for_each(|entry| *entry = "".into());
-            }
-            drop_nulls(child);
-            !child.is_null()
-        }),
-        _ => {}
-    }
-}
-
-/// The server tracks no ownership from `stringData` to `data`, so removed keys would stay.
-/// Types are checked here because the server's message would quote the value.
-fn encode_string_data(secret: &mut Value) -> Result<(), String> {
-    for section in ["data", "stringData"] {
-        if !secret[section].is_object() && !secret[section].is_null() {
-            return Err(format!("{section} must be a map of keys to strings"));
-        }
-        if let Some((key, _)) = entries(&secret[section]).find(|(_, value)| !value.is_string() && !value.is_null()) {
-            return Err(format!("{section}.{key} is not a string: quote it"));
-        }
-    }
-    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
-        let unwrapped = text(value).replace(['\r', '\n'], "");
-        BASE64_STANDARD
-            .decode(&unwrapped)
-            .map_err(|_| format!("data.{key} is not base64: encode it, or move it to stringData"))?;
-        *value = unwrapped.into();
-    }
-    for (key, value) in entries(&take(secret, &["stringData"]).unwrap_or_default()) {
-        put(secret, &["data", key], BASE64_STANDARD.encode(text(value)));
-    }
-    Ok(())
 }

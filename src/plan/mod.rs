@@ -12,6 +12,7 @@ pub(crate) mod fit;
 pub(crate) mod graph;
 pub(crate) mod input;
 mod membership;
+pub(crate) mod normalise;
 pub(crate) mod order;
 pub(crate) mod removal;
 pub(crate) mod upsert;

@@ -10,7 +10,7 @@ use super::fit::{Fitter, LiveObjects};
 use super::input::Wanted;
 use crate::diff::{to_yaml, visible};
 use crate::manifest;
-use crate::object::json::{put, text};
+use crate::object::json::{put, take, text};
 use crate::object::{Object, ObjectId, keys};
 use crate::rules::Rules;
 use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, VERSIONED};
@@ -19,7 +19,7 @@ use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, VERSIONED};
 pub(crate) struct Versions {
     /// Earlier versions that are not to be pruned.
     pub retained: HashSet<ObjectId>,
-    /// The version that each new one follows.
+    /// The version that each new one follows, under the new one's name.
     pub predecessors: HashMap<ObjectId, Object>,
 }
 
@@ -84,13 +84,24 @@ pub(crate) fn resolve(
         let current = series.instantiate(&all, fitter.rules)?;
         let mut earlier = series.live.iter().rev().filter(|(number, _)| *number < series.current).peekable();
         if let (None, Some((_, previous))) = (series.current_if_live(), earlier.peek()) {
-            versions.predecessors.insert(current.object.id().clone(), previous.clone());
+            versions.predecessors.insert(current.object.id().clone(), for_comparison(previous, &current.object));
         }
         let kept = series.template.directives.versions_kept.saturating_sub(1);
         versions.retained.extend(earlier.take(kept).map(|(_, object)| object.id().clone()));
         wanted.push(current);
     }
     Ok(versions)
+}
+
+fn for_comparison(previous: &Object, next: &Object) -> Object {
+    let mut previous = previous.clone();
+    previous.edit(|value| {
+        put(value, &["metadata", "name"], next.name());
+        if value["type"] == "Opaque" && next.value()["type"].is_null() {
+            take(value, &["type"]);
+        }
+    });
+    previous
 }
 
 fn series_of(template: &Wanted, live: &LiveObjects) -> Series {
@@ -107,7 +118,13 @@ fn series_of(template: &Wanted, live: &LiveObjects) -> Series {
 
 fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {
     let ownership = Ownership::of(live, desired, rules);
-    !ownership.proves_unchanged() && visible(&ownership.predict(), rules) != visible(live, rules)
+    // An object that was restored from a backup has lost the annotation, and nothing else.
+    let content = |object: &Object| {
+        let mut content = visible(object, rules);
+        put(&mut content, &["metadata", "annotations", VERSIONED], "");
+        content
+    };
+    !ownership.proves_unchanged() && content(&ownership.predict()) != content(live)
 }
 
 fn rewrite_references(holder: &mut Wanted, all: &[Series], rules: &Rules) -> Result<(), Problem> {

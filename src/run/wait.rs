@@ -19,6 +19,9 @@ use crate::status::{Readiness, State, blockers};
 /// The garbage collector's head start. It can take a minute for a new kind, and never comes once the kind is gone.
 const COLLECTOR_GRACE: Duration = Duration::from_millis(100);
 
+/// How long a controller may go on reporting the failure that an update was meant to mend.
+const OLD_FAILURE_GRACE: Duration = Duration::from_secs(5);
+
 impl Run<'_> {
     /// Starts the watches that are sure to be needed.
     pub(super) fn prepare_watches(&self) {
@@ -77,12 +80,18 @@ impl Run<'_> {
         };
         let query = query.map_or_else(|| self.readiness_query(&written), Ok)?;
         let mut tracker = self.watches.track(query, Some(written.id()), Some(&written));
+        let change = self.change(index);
+        let earlier = change
+            .live
+            .as_ref()
+            .filter(|live| change.action == Action::Update && live.generation() < written.generation());
+        let earlier = earlier.map(|live| Readiness::of(live, self.subject.rules));
         let mut deadline: Option<(Instant, String)> = None;
         loop {
             let limit: OptionFuture<_> = deadline.as_ref().map(|(time, _)| sleep_until(*time)).into();
             let sighting = tokio::select! {
                 sighting = tracker.next() => sighting?,
-                Some(()) = limit => return Err(Setback::Failed(Code::Timeout, format!("{}, for longer than its wait rule allows", deadline.map(|(_, message)| message).unwrap_or_default()))),
+                Some(()) = limit => return Err(Setback::Failed(Code::Timeout, format!("{}, for too long", deadline.map(|(_, message)| message).unwrap_or_default()))),
             };
             let object = match sighting {
                 Sighting::Present(object) if object.uid() == written.uid() => object,
@@ -92,7 +101,10 @@ impl Run<'_> {
             if object.is(kinds::JOB) && object.is_terminating() {
                 return vanished(&written, Some(&object));
             }
-            let readiness = Readiness::of(&object, self.subject.rules);
+            let mut readiness = Readiness::of(&object, self.subject.rules);
+            if readiness.state == State::Failed && earlier.as_ref() == Some(&readiness) {
+                readiness = Readiness { state: State::Ongoing, time_limit: Some(OLD_FAILURE_GRACE), ..readiness };
+            }
             self.progress(index).seen = Some(object);
             match readiness.state {
                 State::Ready => return Ok(Finish::Done),

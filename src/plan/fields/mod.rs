@@ -7,11 +7,11 @@ mod unchanged;
 
 use serde_json::{Value, json};
 
-use super::input::normalise;
+use super::normalise::normalise;
 use crate::diff::visible;
-use crate::object::json::put;
+use crate::object::json::{put, take};
 use crate::object::{FieldManager, Object, keys, kinds};
-use crate::rules::Rules;
+use crate::rules::{Location, Rules};
 
 /// A field that someone else set to a value other than the manifest's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,8 +32,8 @@ pub(crate) struct Ownership<'a> {
     declared_version: &'a str,
     /// The entries of the tool that appctl takes over from.
     predecessors: Vec<&'a FieldManager>,
-    /// A merge patch that removes what an apply would leave. Null if there is no such thing.
-    removals: Value,
+    /// What rebase rules remove from the live object.
+    removals: Vec<Location>,
     /// The last deploy applied this very manifest.
     pub same_input: bool,
 }
@@ -47,10 +47,14 @@ impl<'a> Ownership<'a> {
             declared: ours.map(FieldManager::fields).unwrap_or_default(),
             declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
             predecessors: Vec::new(),
-            removals: removals::patch(live, desired, rules),
+            removals: removals::by_rule(live, desired, rules),
             same_input: live.has_annotation(keys::APPLIED)
                 && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
         };
+        // What appctl's own patches came to own would otherwise outlive its removal from the manifest.
+        ownership
+            .predecessors
+            .extend(live.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER && !is_ours(entry)));
         // Once appctl has applied, what kubectl or Helm add is someone else's. Only kapp deploys the app anew.
         if ours.is_none() || live.has_annotation(keys::KAPP_ORIGINAL) {
             for entry in live.managers().iter().filter(|entry| !is_ours(entry) && entry.subresource.is_empty()) {
@@ -73,16 +77,8 @@ impl<'a> Ownership<'a> {
             set::restrict(&fields, copy.value())
         } else if only_kapp || !is_deploy_tool {
             return;
-        } else if entry.operation == "Apply" {
-            fields
         } else {
-            // The tool kept no copy, and its fields include defaults. These parts have none.
-            let value = self.live.value();
-            let labels = json!({"labels": value["metadata"]["labels"]});
-            set::restrict(
-                &fields,
-                &json!({"data": value["data"], "binaryData": value["binaryData"], "metadata": labels}),
-            )
+            declared_without_copy(fields, entry, self.live)
         };
         json_patch::merge(&mut self.declared, &declared);
         self.declared_version = &entry.api_version;
@@ -101,28 +97,47 @@ impl<'a> Ownership<'a> {
 
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
-        self.removals.is_null()
+        self.removals.is_empty()
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
             && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, self.same_input)
     }
 
-    /// The live object after the apply, as far as that can be told without the server.
+    /// The live object after the write, as far as that can be told without the server.
     pub fn predict(&self) -> Object {
+        Object::new(self.cleared(self.after_apply()))
+    }
+
+    fn after_apply(&self) -> Value {
         let others = set::union(self.others().map(FieldManager::fields));
         let all = set::union(self.live.managers().iter().map(FieldManager::fields));
-        let sets = predict::Sets { declared: &self.declared, others: &others, all: &all };
-        let mut prepared = self.live.clone();
-        if !self.removals.is_null() {
-            prepared.edit(|value| json_patch::merge(value, &self.removals));
-        }
-        Object::new(predict::apply(self.desired.value(), prepared.value(), sets, self.same_input))
+        predict::apply(
+            self.desired,
+            self.live.value(),
+            predict::Sets { declared: &self.declared, others: &others, all: &all },
+            self.same_input,
+        )
+    }
+
+    fn cleared(&self, mut result: Value) -> Value {
+        self.removals.iter().rev().for_each(|place| place.remove(&mut result));
+        removals::clear_contradictions(
+            &mut result,
+            self.live,
+            self.desired,
+            &set::union(self.others().map(FieldManager::fields)),
+        );
+        result
     }
 
     /// The merge patch that has to precede the apply, if any. It passes the old tool's fields to appctl,
     /// and removes what an apply cannot.
     pub fn preparation(&self) -> Option<Value> {
-        let mut patch = self.removals.clone();
+        let applied = self.after_apply();
+        let cleared = self.cleared(applied.clone());
+        // The removal alone could leave an invalid object, or restart Pods twice, so the patch makes the whole change.
+        let mut patch =
+            if cleared == applied { Value::Null } else { removals::merge_patch(self.live.value(), &cleared) };
         for label in [keys::ORPHANED, keys::ORPHANED_BY].into_iter().filter(|label| self.live.label(label).is_some()) {
             put(&mut patch, &["metadata", "labels", label], Value::Null);
         }
@@ -156,6 +171,21 @@ impl<'a> Ownership<'a> {
         };
         self.others().flat_map(of_manager).collect()
     }
+}
+
+/// What a tool that kept no copy of its manifest may have declared. Defaults among it do no harm,
+/// since the server fills them in again.
+fn declared_without_copy(mut fields: Value, entry: &FieldManager, live: &Object) -> Value {
+    if entry.operation != "Apply" {
+        take(&mut fields, &["f:spec", "f:replicas"]);
+    }
+    if live.is(kinds::SECRET) {
+        take(&mut fields, &["f:type"]);
+        if let Some(keys) = take(&mut fields, &["f:stringData"]) {
+            json_patch::merge(&mut fields, &json!({"f:data": keys}));
+        }
+    }
+    fields
 }
 
 fn is_ours(entry: &FieldManager) -> bool {

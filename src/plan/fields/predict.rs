@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::set::{Member, is_leaf, members};
 use super::unchanged::{is_same_quantity, is_stored_as, is_zero};
 use crate::object::json::{entries, items};
+use crate::object::{Object, kinds};
 
 /// Keys that the server fills in inside atomic values of Kubernetes' own kinds, with their defaults.
 const DEFAULTS_IN_ATOMS: &[(&str, &str)] = &[
@@ -17,8 +18,8 @@ const DEFAULTS_IN_ATOMS: &[(&str, &str)] = &[
     ("divisor", "0"),
 ];
 
-/// Maps whose values are quantities.
-const QUANTITY_MAPS: &[&str] = &["limits", "requests", "hard", "capacity"];
+/// Fields that are quantities, or maps of them.
+const QUANTITIES: &[&str] = &["sizeLimit", "limits", "requests", "hard", "capacity"];
 
 /// The field sets at one node. A set that lacks the node is null.
 #[derive(Clone, Copy)]
@@ -34,19 +35,22 @@ impl Sets<'_> {
     }
 }
 
-pub(super) fn apply(desired: &Value, live: &Value, sets: Sets<'_>, same_input: bool) -> Value {
-    merge(desired, live, sets, Place { same_input, in_quantities: false })
+pub(super) fn apply(desired: &Object, live: &Value, sets: Sets<'_>, same_input: bool) -> Value {
+    let has_quantities = !desired.kind().is_custom() && !desired.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]);
+    merge(desired.value(), live, sets, Place { same_input, has_quantities, in_quantities: false })
 }
 
 #[derive(Clone, Copy)]
 struct Place {
     same_input: bool,
+    /// The server normalises quantities in this kind.
+    has_quantities: bool,
     in_quantities: bool,
 }
 
 impl Place {
     fn enter(self, name: &str) -> Self {
-        Self { in_quantities: self.in_quantities || QUANTITY_MAPS.contains(&name), ..self }
+        Self { in_quantities: self.in_quantities || (self.has_quantities && QUANTITIES.contains(&name)), ..self }
     }
 }
 
@@ -84,6 +88,11 @@ fn merge_list(desired: &Value, live: &Value, sets: Sets<'_>, place: Place) -> Va
     let mut list: Vec<Value> = Vec::new();
     for element in items(live) {
         match member_of(element) {
+            // Owning a field of an element does not keep the element.
+            Some((key, member @ Member::Keyed(_), _))
+                if member.find(desired).is_none()
+                    && sets.declared[key].is_object()
+                    && sets.others[key]["."].is_null() => {}
             Some((key, member, _)) if member.find(desired).is_none() => {
                 list.extend(release(element, sets.child(key), place))
             }

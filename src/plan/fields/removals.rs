@@ -2,42 +2,111 @@
 
 use serde_json::{Value, json};
 
-use crate::object::json::{entries, text};
+use crate::object::json::{entries, is_empty, items, take};
 use crate::object::{Object, kinds};
-use crate::rules::Rules;
+use crate::rules::{Location, Rules};
 
-/// The merge patch that removes them, or null.
-pub(super) fn patch(live: &Object, desired: &Object, rules: &Rules) -> Value {
-    let mut cleared = live.clone();
-    for place in
-        rules.removed_paths(desired).flat_map(|path| path.locate(live.value())).collect::<Vec<_>>().iter().rev()
-    {
-        if place.get(live.value()).is_some() && place.get(desired.value()).is_none() {
-            cleared.edit(|value| place.remove(value));
-        }
+/// Keys of which a map may hold only one.
+const ALTERNATIVES: &[&[&str]] = &[
+    &["value", "valueFrom"],
+    &["configMapKeyRef", "secretKeyRef", "fieldRef", "resourceFieldRef"],
+    &["exec", "grpc", "httpGet", "sleep", "tcpSocket"],
+    &[
+        "configMap",
+        "csi",
+        "downwardAPI",
+        "emptyDir",
+        "ephemeral",
+        "hostPath",
+        "nfs",
+        "persistentVolumeClaim",
+        "projected",
+        "secret",
+    ],
+];
+
+/// Maps whose keys are the user's own.
+const FREE_FORM: &[&str] = &["annotations", "labels", "matchLabels", "nodeSelector", "selector"];
+
+/// The places that a rebase rule removes, and that only the live object has.
+pub(super) fn by_rule(live: &Object, desired: &Object, rules: &Rules) -> Vec<Location> {
+    let places = rules.removed_paths(desired).flat_map(|path| path.locate(live.value()));
+    places.filter(|place| place.get(live.value()).is_some() && place.get(desired.value()).is_none()).collect()
+}
+
+/// Removes from `result`, which is what an apply would make of an object, what contradicts the manifest.
+pub(super) fn clear_contradictions(result: &mut Value, live: &Object, desired: &Object, others: &Value) {
+    let Some(spec) = result.get_mut("spec") else { return };
+    if desired.pod_template().is_some() || desired.is(kinds::SERVICE) {
+        clear_alternatives(spec, desired.spec());
     }
-    // The server's default `rollingUpdate` has no owner, and is invalid beside the other strategies.
+    if let (Some(Value::Array(ports)), true) = (spec.get_mut("ports"), desired.is(kinds::SERVICE)) {
+        // A port without a name can only be the sole one.
+        let declared = items(&desired.spec()["ports"]);
+        ports.retain(|port| {
+            declared.is_empty()
+                || port["name"].is_string()
+                || declared.iter().any(|wanted| wanted["port"] == port["port"])
+        });
+    }
+    // The rest are defaults, which have no owner and so outlive what they were derived from.
     for (kind, field, other) in
         [(kinds::DEPLOYMENT, "strategy", "Recreate"), (kinds::STATEFUL_SET, "updateStrategy", "OnDelete")]
     {
-        if live.is(kind)
-            && text(&desired.spec()[field]["type"]) == other
-            && live.spec()[field]["rollingUpdate"].is_object()
-        {
-            cleared.edit(|value| {
-                json_patch::merge(value, &json!({"spec": {field: {"type": other, "rollingUpdate": null}}}))
-            });
+        if desired.is(kind) && desired.spec()[field]["type"] == other {
+            take(spec, &[field, "rollingUpdate"]);
         }
     }
-    if std::ptr::eq(cleared.value(), live.value()) { Value::Null } else { merge_patch(live.value(), cleared.value()) }
+    if desired.is(kinds::NETWORK_POLICY)
+        && is_empty(&desired.spec()["policyTypes"])
+        && others["f:spec"]["f:policyTypes"].is_null()
+    {
+        spec["policyTypes"] = if is_empty(&spec["egress"]) { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) };
+    }
+    if let (Some(wanted), Some(stored)) = (desired.pod_template(), live.pod_template())
+        && let Some(Value::Object(pod)) = spec.pointer_mut(if desired.is(kinds::CRON_JOB) {
+            "/jobTemplate/spec/template/spec"
+        } else {
+            "/template/spec"
+        })
+        && stored["spec"]["serviceAccountName"].is_string()
+        && !pod.contains_key("serviceAccountName")
+        && wanted["spec"]["serviceAccount"].is_null()
+    {
+        pod.remove("serviceAccount");
+    }
 }
 
-fn merge_patch(before: &Value, after: &Value) -> Value {
+fn clear_alternatives(result: &mut Value, desired: &Value) {
+    match result {
+        Value::Object(map) => {
+            for choices in ALTERNATIVES.iter().filter(|choices| choices.iter().any(|key| desired.get(key).is_some())) {
+                map.retain(|key, _| desired.get(key).is_some() || !choices.contains(&key.as_str()));
+            }
+            let children = map.iter_mut().filter(|(key, _)| !FREE_FORM.contains(&key.as_str()));
+            children.for_each(|(key, child)| clear_alternatives(child, &desired[key]));
+        }
+        Value::Array(list) => {
+            let namesake = |element: &Value| {
+                items(desired).iter().find(|wanted| wanted["name"].is_string() && wanted["name"] == element["name"])
+            };
+            // Ports merge by number, and may not share a name.
+            let is_renumbered = |element: &Value, wanted: &Value| {
+                ["port", "containerPort"].iter().any(|number| element[number] != wanted[number])
+            };
+            list.retain(|element| namesake(element).is_none_or(|wanted| !is_renumbered(element, wanted)));
+            list.iter_mut().for_each(|element| {
+                namesake(element).into_iter().for_each(|wanted| clear_alternatives(element, wanted))
+            });
+        }
+        _ => {}
+    }
+}
+
+pub(super) fn merge_patch(before: &Value, after: &Value) -> Value {
     if !before.is_object() || !after.is_object() {
         return after.clone();
     }
-    entries(before)
-        .filter(|(key, old)| after[key] != **old)
-        .map(|(key, old)| (key, merge_patch(old, &after[key])))
-        .collect()
+    let changed = entries(before).chain(entries(after)).map(|(key, _)| key).filter(|key| before[key] != after[key]);
+    changed.map(|key| (key, merge_patch(&before[key], &after[key]))).collect()
 }

@@ -86,7 +86,7 @@ pub(super) fn is_zero(value: &Value) -> bool {
 
 pub(super) fn is_same_quantity(one: &Value, other: &Value) -> bool {
     // The parser's arithmetic overflows on numbers far beyond any resource.
-    const LONGEST: usize = 9;
+    const LONGEST: usize = 12;
     let parse = |value: &Value| {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         (text.len() <= LONGEST && !text.contains(['e', 'E']))

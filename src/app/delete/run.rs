@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 
-use super::members::tolerate;
-use super::operation::{Job, conclude};
-use super::record::{Record, Verb};
-use super::{Error, Operation};
+use crate::app::members::tolerate;
+use crate::app::operation::{Job, conclude};
+use crate::app::record::{Record, Verb};
+use crate::app::{Error, Operation};
 use crate::cluster::Detail;
 use crate::object::{Inventory, Object, ObjectId, keys, kinds};
 use crate::plan::fallout::departing_owners;
@@ -20,7 +20,7 @@ use crate::plan::{Action, Cause, Change, Prune, Wait, backup};
 use crate::run::{Code, Event, Failure, Report, Run, RunOptions};
 
 /// What a delete needs beyond its plan.
-pub(super) struct Deletion {
+pub(in crate::app) struct Deletion {
     /// No member remains, so the record goes.
     pub ends: bool,
     pub inventory: Inventory,
@@ -52,7 +52,7 @@ impl Operation {
             .map_err(|source| Error::Backup { path: path.to_owned(), source })
     }
 
-    pub(super) async fn run_delete(&self, deletion: &Deletion, options: &RunOptions) -> Result<(), Error> {
+    pub(in crate::app) async fn run_delete(&self, deletion: &Deletion, options: &RunOptions) -> Result<(), Error> {
         if self.record.is_none() && self.plan.is_empty() {
             return Ok(());
         }

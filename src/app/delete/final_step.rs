@@ -3,9 +3,9 @@
 use futures::future::OptionFuture;
 use serde_json::{Value, json};
 
-use super::lock::{Lock, retrying};
-use super::record::config_maps;
-use super::{Error, Operation};
+use crate::app::lock::{Lock, retrying};
+use crate::app::record::config_maps;
+use crate::app::{Error, Operation};
 use crate::cluster::{ApiError, Guard, Mode};
 use crate::object::json::items;
 use crate::object::{Object, kinds};

@@ -1,46 +1,30 @@
 //! Asks the server, by dry run, what each object of the input would do.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::record::{Record, config_maps};
-use super::{App, DeployOptions, Error};
-use crate::cluster::{ApiError, ApiErrorKind, Detail, Guard, Mode, Query};
+use super::objections::{Remedies, explain};
+use super::{DeployOptions, Selection};
+use crate::app::{App, Error};
+use crate::cluster::{ApiError, ApiErrorKind, Guard, Mode};
 use crate::object::json::put;
-use crate::object::kinds::{self, Kind};
-use crate::object::{Catalog, GroupKind, Object, Resource, Selector, keys};
+use crate::object::{Catalog, Object, Resource, kinds};
 use crate::plan::fallout::is_being_emptied;
 use crate::plan::fields::Ownership;
 use crate::plan::fit::{Fitter, LiveObjects};
 use crate::plan::input::Wanted;
 use crate::plan::upsert::{self, Outcome};
-use crate::plan::{Action, Adoption, Change, Problem, Prune};
+use crate::plan::{Action, Adoption, Change, Problem};
 use crate::rules::UpdateStrategy;
-use crate::rules::annotations::{CHANGE_RULE, EXISTS};
+use crate::rules::annotations::EXISTS;
 
+/// How often an object that changes between its listing and its dry run is read again.
+const REREADS: usize = 2;
 /// More than the client sends at once, so that its queue never runs dry.
 const CONCURRENCY: usize = 128;
-
-const OVERRIDE_HINT: &str = "\n  To take it from that app, pass --dangerous-override-ownership-of-existing-resources";
-
-/// Kinds whose creation or change can make the server admit what it refuses now.
-const ENABLING: &[&[Kind]] = &[
-    kinds::ROLES,
-    kinds::BINDINGS,
-    kinds::WEBHOOKS,
-    kinds::POLICY_BINDINGS,
-    &[
-        kinds::NAMESPACE,
-        kinds::SERVICE_ACCOUNT,
-        kinds::PRIORITY_CLASS,
-        kinds::RUNTIME_CLASS,
-        kinds::RESOURCE_QUOTA,
-        kinds::LIMIT_RANGE,
-    ],
-];
 
 pub(super) struct Validator<'a> {
     pub app: &'a App,
@@ -48,9 +32,7 @@ pub(super) struct Validator<'a> {
     pub served: &'a Catalog,
     pub fitter: &'a Fitter<'a>,
     pub options: &'a DeployOptions,
-    /// The whole input, whatever the filters say.
-    pub input: &'a [Object],
-    pub pruned: &'a [Object],
+    pub selection: &'a Selection,
     /// The plan is only looked at, or a preflight check will name the rights.
     pub excuses_missing_rights: bool,
 }
@@ -76,7 +58,8 @@ struct Finding {
 
 impl Validator<'_> {
     /// Objects that turn out to exist are added to `live`.
-    pub async fn judge(&self, wanted: &[Wanted], live: &mut LiveObjects) -> Result<Verdict, Error> {
+    pub async fn judge(&self, live: &mut LiveObjects) -> Result<Verdict, Error> {
+        let wanted = &self.selection.wanted;
         let mut findings = self.examine_all(wanted, live).await?;
         let strangers: Vec<Object> = findings.iter_mut().filter_map(|finding| finding.stranger.take()).collect();
         let is_known = strangers.is_empty();
@@ -91,7 +74,7 @@ impl Validator<'_> {
             .filter_map(|finding| finding.change.as_ref())
             .filter(|change| change.action != Action::Await)
             .collect();
-        let helpers = Helpers::among(&written, self);
+        let remedies = Remedies::among(&written, self);
         let mut verdict = Verdict { conflicts, ..Verdict::default() };
         for (one, mut finding) in wanted.iter().zip(findings) {
             verdict.warnings.extend(finding.warnings.iter().map(String::clone));
@@ -99,7 +82,7 @@ impl Validator<'_> {
                 change.adoption = adoptions.get(one.object.id()).cloned();
             }
             match (finding.objection, &mut finding.change) {
-                (Some(error), change) if helpers.may_overcome(&error, &one.object) => {
+                (Some(error), change) if remedies.may_overcome(&error, &one.object) => {
                     change.iter_mut().for_each(|change| change.compared_locally = Some(error.message.clone()))
                 }
                 (Some(error), _) => verdict.problems.push(one.problem(explain(&error, &one.object))),
@@ -126,6 +109,7 @@ impl Validator<'_> {
         };
         let proven: Vec<bool> = desired.par_iter().map(is_proven).collect();
         let new_namespaces: HashSet<&str> = self
+            .selection
             .input
             .iter()
             .filter(|object| object.is(kinds::NAMESPACE) && live.get(object.id()).is_none_or(Object::is_terminating))
@@ -223,23 +207,16 @@ impl Validator<'_> {
         (error.is_about_schema() && !error.field_causes.is_empty()).then_some(error)
     }
 
-    async fn examine_update(&self, one: &Wanted, desired: Object, live: &Object) -> Result<Finding, ApiError> {
+    async fn examine_update(&self, one: &Wanted, desired: Object, listed: &Object) -> Result<Finding, ApiError> {
         let Fitter { rules, membership, .. } = self.fitter;
-        let ownership = Ownership::of(live, &desired, rules);
+        let mut finding = Finding::default();
+        let (live, preview) = self.steady_preview(&desired, listed, &mut finding.warnings).await?;
+        let (live, ownership) = (&live, Ownership::of(&live, &desired, rules));
         let tolerant = ownership.same_input && self.options.trust_last_applied;
         let locally = || Outcome::of(live, ownership.predict(), rules, tolerant);
-        let mut finding = Finding::default();
-        let outcome = match self.preview(&desired, live, &ownership, &mut finding.warnings).await {
-            // An object that changed meanwhile would show its controller's work as ours.
-            Ok(predicted) if predicted.resource_version() != live.resource_version() => match self.get(live).await? {
-                Some(fresh)
-                    if fresh.resource_version() == predicted.resource_version()
-                        && matches!(Outcome::of(&fresh, predicted, rules, tolerant), Outcome::Unchanged) =>
-                {
-                    Outcome::Unchanged
-                }
-                _ => locally(),
-            },
+        let outcome = match preview {
+            // The server accepts it, but its answer would show a busy controller's work as ours.
+            Ok(predicted) if predicted.resource_version() != live.resource_version() => locally(),
             Ok(predicted) => Outcome::of(live, predicted, rules, tolerant),
             Err(error) if matches!(error.kind, ApiErrorKind::Unreachable | ApiErrorKind::Unauthorized) => {
                 return Err(error);
@@ -268,23 +245,43 @@ impl Validator<'_> {
         Ok(finding)
     }
 
-    async fn preview(
+    /// The dry run's answer, and the state of the object that it was last run against.
+    async fn steady_preview(
         &self,
         desired: &Object,
-        live: &Object,
-        ownership: &Ownership<'_>,
+        listed: &Object,
         warnings: &mut Vec<String>,
-    ) -> Result<Object, ApiError> {
+    ) -> Result<(Object, Result<Object, ApiError>), ApiError> {
+        let mut live = listed.clone();
+        let mut preview = self.preview(desired, &live, warnings).await;
+        for _ in 0..REREADS {
+            if !preview.as_ref().is_ok_and(|predicted| predicted.resource_version() != live.resource_version()) {
+                break;
+            }
+            let membership = self.fitter.membership;
+            let is_same = |fresh: &Object| {
+                fresh.uid() == listed.uid() && membership.is_member(fresh) == membership.is_member(listed)
+            };
+            let Some(fresh) = self.get(listed).await?.filter(is_same) else { break };
+            preview = self.preview(desired, &fresh, warnings).await;
+            live = fresh;
+        }
+        Ok((live, preview))
+    }
+
+    async fn preview(&self, desired: &Object, live: &Object, warnings: &mut Vec<String>) -> Result<Object, ApiError> {
         let unserved = || ApiError::new(ApiErrorKind::NotFound, "that version of its CRD is still to be created");
         let (cluster, resource) = (&self.app.cluster, self.served.resource_of(desired).ok_or_else(unserved)?);
+        let ownership = Ownership::of(live, desired, self.fitter.rules);
+        let applied =
+            cluster.apply(resource, desired, Guard::None, Mode::DryRun).await.map_err(|error| error.about(live));
+        let is_malformed =
+            applied.as_ref().is_err_and(|error| error.is(ApiErrorKind::Invalid) && error.field_causes.is_empty());
         // A dry run cannot show an apply that follows a preparing patch, so it is given the result of both.
-        let written = match ownership.preparation() {
-            Some(_) => cluster.preview_update(resource, live, &ownership.predict()).await,
-            None => {
-                cluster.apply(resource, desired, Guard::None, Mode::DryRun).await.map_err(|error| error.about(live))
-            }
+        let mut written = match ownership.preparation() {
+            Some(_) if !is_malformed => cluster.preview_update(resource, live, &ownership.predict()).await?,
+            _ => applied?,
         };
-        let mut written = written?;
         warnings.append(&mut written.warnings);
         written.object().await
     }
@@ -295,146 +292,5 @@ impl Validator<'_> {
         let is_about_itself =
             error.is(ApiErrorKind::Conflict) || error.is_about_allocation() || error.message.contains("exceeded quota");
         (!is_about_itself).then_some(error)
-    }
-
-    /// Who has the objects that exist and are not members, and which of them may not be taken.
-    async fn settle_ownership(
-        &self,
-        wanted: &[Wanted],
-        live: &LiveObjects,
-    ) -> (HashMap<crate::object::ObjectId, Adoption>, Vec<String>) {
-        let membership = self.fitter.membership;
-        let strangers: Vec<(&Wanted, &Object)> = wanted
-            .iter()
-            .filter(|one| one.is_written())
-            .filter_map(|one| Some((one, live.get(one.object.id())?)))
-            .filter(|(_, live)| !membership.is_member(live))
-            .collect();
-        let has_other_label = |object: &Object| object.label(keys::APP).is_some() && !membership.is_labelled(object);
-        let records =
-            if strangers.iter().any(|(_, live)| has_other_label(live)) { self.records().await } else { Vec::new() };
-        let (mut adoptions, mut conflicts) = (HashMap::new(), Vec::new());
-        let overriding = self.options.changes.consent.other_apps;
-        for (one, live) in strangers {
-            let record =
-                records.iter().find(|record| live.label(&record.spec.label_key) == Some(&record.spec.label_value));
-            let (adoption, objection) = if live.label(keys::IS_APP).is_some() {
-                (Adoption::Unowned, Some("is the record of an app, and cannot be deployed over".to_owned()))
-            } else if has_other_label(live) || membership.is_another_apps(live) {
-                let name = record
-                    .map(|record| format!("app '{}' namespace: {} ", record.app_name(), record.id.namespace))
-                    .unwrap_or("app ".to_owned());
-                let key = if live.label(keys::APP).is_some() { keys::APP } else { keys::APP_DIGEST };
-                let app = format!("{name}(label '{key}={}')", live.label(key).unwrap_or_default());
-                let is_yielding = record.is_some_and(|record| {
-                    record.id.namespace == self.app.namespace
-                        && self.options.adopt_from.iter().any(|name| name == record.app_name())
-                });
-                let objection = (!overriding && !is_yielding)
-                    .then(|| format!("is already associated with a different {app}{OVERRIDE_HINT}"));
-                (Adoption::FromApp(app), objection)
-            } else {
-                let was_ours = membership.has_released(live)
-                    || (live.label(keys::APP).is_some() && !live.has_annotation(keys::IDENTITY));
-                let is_free = self.options.adopt
-                    || overriding
-                    || one.directives.create.is_some()
-                    || was_ours
-                    || live.is(kinds::NAMESPACE);
-                (
-                    Adoption::Unowned,
-                    (!is_free).then(|| {
-                        format!("already exists and belongs to no app: pass --adopt to take it over ({})", one.origin)
-                    }),
-                )
-            };
-            conflicts.extend(objection.map(|objection| format!("Resource '{live}' {objection}")));
-            adoptions.insert(live.id().clone(), adoption);
-        }
-        (adoptions, conflicts)
-    }
-
-    /// The records that the caller can see. They serve only to put a name to a label.
-    async fn records(&self) -> Vec<Record> {
-        let list = async |namespace: &str| {
-            self.app
-                .cluster
-                .list(&Query::new(&config_maps(), namespace, Detail::Full).labelled(&Selector::exists(keys::IS_APP)))
-                .await
-        };
-        let listing = match list("").await {
-            Ok(everywhere) => everywhere,
-            Err(_) => list(&self.app.namespace).await.unwrap_or_default(),
-        };
-        listing.objects.into_iter().filter_map(|stored| Record::parse(stored).ok()).collect()
-    }
-}
-
-/// What the plan does that could change the server's mind about an object.
-struct Helpers {
-    redefined: HashSet<GroupKind>,
-    new_namespaces: HashSet<String>,
-    enablers: Vec<crate::object::ObjectId>,
-    prunes_first: bool,
-    excuses_missing_rights: bool,
-}
-
-impl Helpers {
-    fn among(written: &[&Change], validator: &Validator<'_>) -> Self {
-        let objects = || written.iter().map(|change| &change.object);
-        let has_rules = |object: &Object| object.annotation_family(CHANGE_RULE).any(|(_, rule)| rule.contains("delet"));
-        let is_ruled = objects().chain(validator.pruned).any(has_rules)
-            || !validator.fitter.rules.config().change_rule_bindings.is_empty();
-        let external = validator.input.iter().filter(|object| object.has_annotation(EXISTS));
-        Self {
-            redefined: objects().filter_map(Object::defined_kind).collect(),
-            new_namespaces: objects()
-                .chain(external)
-                .filter(|object| object.is(kinds::NAMESPACE))
-                .map(|namespace| namespace.name().to_owned())
-                .collect(),
-            enablers: objects()
-                .filter(|object| ENABLING.iter().any(|kinds| object.is_any(kinds)))
-                .map(|object| object.id().clone())
-                .collect(),
-            prunes_first: !validator.pruned.is_empty() && (validator.options.prune == Some(Prune::Before) || is_ruled),
-            excuses_missing_rights: validator.excuses_missing_rights,
-        }
-    }
-
-    fn may_overcome(&self, error: &ApiError, object: &Object) -> bool {
-        let enablers = || self.enablers.iter().filter(|id| *id != object.id());
-        match error.kind {
-            _ if self.redefined.contains(object.kind()) => true,
-            ApiErrorKind::WebhookDown | ApiErrorKind::Unavailable | ApiErrorKind::Throttled => true,
-            ApiErrorKind::NotFound if error.missing == "namespaces" => self.new_namespaces.contains(object.namespace()),
-            ApiErrorKind::Forbidden => {
-                self.excuses_missing_rights || enablers().any(|id| id.kind.is_any(kinds::BINDINGS))
-            }
-            ApiErrorKind::Invalid => self.prunes_first && error.is_about_allocation(),
-            // What a webhook or policy says stands, unless the plan changes one.
-            ApiErrorKind::Denied if error.message.contains("denied") => {
-                self.prunes_first
-                    || enablers().any(|id| id.kind.is_any(kinds::WEBHOOKS) || id.kind.is_any(kinds::POLICY_BINDINGS))
-            }
-            _ => self.prunes_first || error.is_passing() && object.is(kinds::POD) || enablers().next().is_some(),
-        }
-    }
-}
-
-fn explain(error: &ApiError, object: &Object) -> String {
-    if error.missing == "namespaces" {
-        format!("namespace '{}' does not exist: create it, or add it to the input", object.namespace())
-    } else if error.is_about_immutability() {
-        format!(
-            "{error} (if the field cannot be updated, the annotation kapp.k14s.io/update-strategy: fallback-on-replace recreates the object)"
-        )
-    } else {
-        // The server's preamble only repeats which object it is.
-        let cause = error
-            .message
-            .split_once("failed to create typed patch object")
-            .and_then(|(_, rest)| rest.split_once("): "));
-        cause.map_or(&*error.message, |(_, cause)| cause).replace("errors:\n  ", "").replace("\n  ", "; ")
     }
 }

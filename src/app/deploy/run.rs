@@ -3,15 +3,15 @@
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::operation::{Job, conclude};
-use super::record::{OperationState, Record, Verb};
-use super::{App, DeployLogs, Error, Operation, history};
+use crate::app::operation::{Job, conclude};
+use crate::app::record::{OperationState, Record, Verb};
+use crate::app::{App, DeployLogs, Error, Operation, history};
 use crate::object::{Inventory, kinds};
 use crate::plan::{Action, Change};
 use crate::run::{Event, RunOptions};
 
 /// What a deploy needs beyond its plan.
-pub(super) struct Deployment {
+pub(in crate::app) struct Deployment {
     /// The record as it is to be while the deploy runs.
     pub during: Option<Record>,
     /// The inventory once the deploy has succeeded.
@@ -23,7 +23,7 @@ pub(super) struct Deployment {
 }
 
 impl Operation {
-    pub(super) async fn run_deploy(&self, deployment: &Deployment, options: &RunOptions) -> Result<(), Error> {
+    pub(in crate::app) async fn run_deploy(&self, deployment: &Deployment, options: &RunOptions) -> Result<(), Error> {
         let (app, plan) = (&self.app, &self.plan);
         let mut during = deployment.during.clone();
         if let (Some(previous), Some(seen), Some(during)) = (&deployment.moves_from, &self.record, &mut during) {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use futures::future::try_join_all;
 
-use super::{App, Error};
+use crate::app::{App, Error};
 use crate::object::{Catalog, kinds};
 use crate::plan::{Action, Change, Plan, Problem, crd_safety};
 use crate::rules::Rules;

@@ -1,15 +1,18 @@
 //! Planning a delete.
 
+mod final_step;
+mod run;
+
+pub(super) use self::run::Deletion;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::future::{OptionFuture, join_all};
 
-use super::members::{Whereabouts, tolerate};
-use super::operation::Job;
-use super::record::Record;
-use super::run_delete::Deletion;
-use super::{App, ChangeOptions, Error, Operation};
+use crate::app::members::{Whereabouts, tolerate};
+use crate::app::operation::Job;
+use crate::app::record::Record;
+use crate::app::{App, ChangeOptions, Error, Operation};
 use crate::cluster::Detail;
 use crate::object::json::{items, put, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Selector, Survey, keys, kinds};
