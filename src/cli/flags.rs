@@ -168,7 +168,7 @@ impl DiffFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Apply options")]
 pub struct ApplyFlags {
-    /// Wait until objects are ready or gone
+    /// Wait until objects are ready or gone, unless --wait=false
     #[arg(long, default_value_t = true)]
     pub wait: bool,
     /// Give up when no change has finished for this long

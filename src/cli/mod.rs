@@ -27,7 +27,9 @@ const EXAMPLES: &str = "Examples:
   appctl diff -a shop -f config/       Show what a deploy would change
   appctl deploy -a shop -f config/     Show it, ask, apply it and wait
   appctl delete -a shop                Show all that would go, ask, and delete it
-  appctl why -a shop                   Say what is stuck, and on what";
+  appctl why -a shop                   Say what is stuck, and on what
+
+A switch is turned off as --flag=false.";
 
 /// Deploy, preview and delete a labelled set of Kubernetes objects
 #[derive(Parser)]
@@ -44,8 +46,12 @@ struct Cli {
 
 /// The definition of every command and flag, for a program of this name.
 pub fn command(program: &str) -> clap::Command {
-    let cli = Cli::command().name(program.to_owned()).bin_name(invocation(program));
-    spelling::in_go_style(cli.mut_subcommand("app-group", commands::group::with_delete_flags))
+    spelling::in_go_style(plain_command(program).mut_subcommand("app-group", commands::group::with_delete_flags))
+}
+
+/// The same with ordinary switches, whose help is easier to read.
+fn plain_command(program: &str) -> clap::Command {
+    Cli::command().name(program.to_owned()).bin_name(invocation(program))
 }
 
 /// What a user types to run the program.
@@ -66,6 +72,8 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         Err(help)
             if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) =>
         {
+            let plain = plain_command(&program).try_get_matches_from(&arguments).err();
+            let help = plain.filter(|plain| plain.kind() == help.kind()).unwrap_or(help);
             let _ = help.print();
             return ExitCode::from(u8::from(help.use_stderr()));
         }

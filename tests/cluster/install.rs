@@ -8,7 +8,8 @@ use std::{fs, io};
 
 use regex::Regex;
 
-use crate::support::manifests::config_map;
+use crate::support::deploy_manifests::setting;
+use crate::support::manifests::{config_map, deployment};
 use crate::support::{Sandbox, terminal};
 
 const APPCTL: &str = env!("CARGO_BIN_EXE_appctl");
@@ -109,4 +110,16 @@ fn a_closed_pipe_ends_the_output_quietly() {
         assert!(status.success() || as_sigpipe, "appctl {args}: {status}\n{stderr}");
         assert!(!stderr.contains("Error") && !stderr.contains("panicked"), "appctl {args}: {stderr}");
     }
+}
+
+#[test]
+fn a_terminal_gets_marked_words_and_a_live_display_in_place_of_lines() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", setting("settings", "dark blue"));
+    sandbox.write("app.yaml", setting("settings", "dark green") + deployment("web"));
+
+    let shown = terminal::show(unpiped_appctl(&sandbox, "deploy -a app -f app.yaml -c -y"));
+
+    assert!(shown.contains("\x1b[7mgreen") && !shown.contains("\x1b[7mdark"), "{shown:?}");
+    assert!(shown.contains("/2 done, ") && !shown.contains("ok: reconcile"), "{shown:?}");
 }

@@ -14,5 +14,6 @@ mod least_rights;
 mod library;
 mod pipelines;
 mod real_apps;
+mod reference;
 mod request_counts;
 mod scalars;

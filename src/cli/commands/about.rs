@@ -41,7 +41,7 @@ pub fn completion(session: &Session, shell: clap_complete::Shell) -> Outcome {
 
 /// One page, with a section for each command.
 pub fn man(session: &Session) -> Outcome {
-    let (command, mut page) = (crate::cli::command("appctl").version(VERSION), Vec::new());
+    let (command, mut page) = (crate::cli::plain_command("appctl").version(VERSION), Vec::new());
     let rendered = clap_mangen::Man::new(command.clone())
         .render(&mut page)
         .and_then(|()| describe_commands(&command, "appctl", &mut page));

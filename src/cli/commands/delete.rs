@@ -15,7 +15,7 @@ pub const EXAMPLES: &str = "Examples:
   appctl delete -a shop --backup shop.yaml
   appctl delete -a shop -y --wake-controllers --force-finalizers-after 5m
 
--h shows the usual flags, and --help all of them.";
+-h shows the usual flags, and --help all of them. A switch is turned off as --flag=false.";
 
 #[derive(Args)]
 pub struct DeleteArgs {

@@ -17,7 +17,7 @@ pub const EXAMPLES: &str = "Examples:
   helm template shop ./chart | appctl deploy -a shop -f - -y
   appctl deploy -a shop -f config/ --diff-run -o markdown
 
--h shows the usual flags, and --help all of them.";
+-h shows the usual flags, and --help all of them. A switch is turned off as --flag=false.";
 
 #[derive(Args)]
 pub struct DeployArgs {

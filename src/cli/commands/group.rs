@@ -20,10 +20,13 @@ use crate::manifest::Source;
 const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
 const DELETE_PREFIX: &str = "delete-";
 
+const TWINS: &str =
+    "Each apply option has a twin, such as --delete-wait-timeout, which overrides it for the apps that are deleted.";
+
 #[derive(Subcommand)]
 pub enum GroupCommand {
     /// Deploy an app GROUP-FOLDER for each folder, and delete the group's apps whose folder is gone
-    #[command(visible_aliases = ["d", "dep"])]
+    #[command(visible_aliases = ["d", "dep"], after_help = TWINS)]
     Deploy(Box<GroupDeployArgs>),
     /// Delete all of the group's apps
     Delete(Box<GroupDeleteArgs>),
@@ -78,8 +81,8 @@ pub fn with_delete_flags(group: clap::Command) -> clap::Command {
         let name = format!("{DELETE_PREFIX}{}", flag.get_long().unwrap_or_default());
         flag.clone().id(name.clone()).long(name).hide(true)
     };
-    let note = "Each apply option has a twin, such as --delete-wait-timeout, which overrides it for the apps that are deleted.";
-    group.mut_subcommand("deploy", |deploy| deploy.args(apply_flags().get_arguments().map(prefixed)).after_help(note))
+
+    group.mut_subcommand("deploy", |deploy| deploy.args(apply_flags().get_arguments().map(prefixed)))
 }
 
 fn delete_flags(session: &Session) -> Outcome<ApplyFlags> {

@@ -72,7 +72,7 @@ pub(super) fn restrict(set: &Value, value: &Value) -> Value {
 pub(super) fn differing_leaves(set: &Value, before: &Value, after: &Value) -> Vec<String> {
     let mut paths = Vec::new();
     for (_, member, child) in members(set) {
-        let (Some(before), Some(after)) = (member.find(before), member.find(after)) else { continue };
+        let (Some(before), after) = (member.find(before), member.find(after).unwrap_or(&Value::Null)) else { continue };
         if before == after {
             continue;
         }
@@ -83,7 +83,7 @@ pub(super) fn differing_leaves(set: &Value, before: &Value, after: &Value) -> Ve
             }
             Member::Scalar(value) => format!("[{value}]"),
         };
-        if is_leaf(child) {
+        if is_leaf(child) || after.is_null() {
             paths.push(step);
         } else {
             let joined =

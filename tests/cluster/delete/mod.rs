@@ -8,6 +8,7 @@ mod lock;
 mod membership;
 mod order;
 mod orphans;
+mod owners;
 mod preview;
 mod record;
 mod resume;

@@ -9,6 +9,7 @@ mod readiness;
 mod replace;
 mod secrets;
 mod shortcut;
+mod unowned;
 mod validation;
 mod webhooks;
 mod writes;

@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 
 use crate::library::app_in;
 use crate::support::Sandbox;
-use crate::support::manifests::widget_crd;
+use crate::support::manifests::{WIDGET, widget_crd};
 
 const ROUNDS: usize = 60;
 
@@ -80,7 +80,7 @@ fn subjects() -> Vec<Subject> {
             drifts: json!([{"data": {"a": "drifted"}}, {"data": {"a": null}}, {"data": {"c": "3"}}, {"metadata": {"labels": {"team": null}}}]),
         },
         Subject {
-            kind: "Widget",
+            kind: WIDGET,
             base: json!({"apiVersion": "$NS.example.com/v1", "spec": {"size": 1}}),
             places: vec![
                 ("/spec/list", json!([null, [], [{"a": 1}], [{"a": 1, "b": 0}]])),
@@ -107,10 +107,10 @@ impl Subject {
 fn skipping_the_dry_run_never_changes_the_plan() {
     let (sandbox, runtime) = (Sandbox::new(), Runtime::new().unwrap());
     sandbox.kube.create(widget_crd());
-    sandbox.kube.await_served("Widget");
+    sandbox.kube.await_served(WIDGET);
     let (app, subjects, mut random) = (app_in(&sandbox, &runtime), subjects(), Rng::with_seed(1));
     let first = |subject: &Subject| {
-        let mut manifest = json!({"kind": subject.kind, "metadata": {"name": "it"}});
+        let mut manifest = json!({"kind": subject.kind.rsplit('/').next(), "metadata": {"name": "it"}});
         json_patch::merge(&mut manifest, &subject.base);
         manifest
     };

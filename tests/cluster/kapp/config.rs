@@ -54,12 +54,22 @@ fn the_minimum_version_is_compared_with_the_kapp_that_appctl_stands_in_for() {
 }
 
 #[test]
+fn an_unknown_field_is_ignored_with_a_warning() {
+    let sandbox = Sandbox::new();
+
+    sandbox
+        .deploy("shop", config("rebaseRuels: []") + config_map("settings"))
+        .has_line_with(&["Warning", "rebaseRuels"]);
+
+    assert!(sandbox.kube.exists("ConfigMap", "settings"));
+}
+
+#[test]
 fn a_rule_that_cannot_be_followed_is_an_error_that_names_it() {
     let sandbox = Sandbox::new();
 
     for (sections, named) in [
-        ("rebaseRuels: []", &["rebaseRuels"][..]),
-        ("rebaseRules: [{path: [data], type: merge}]", &["rebaseRules", "merge"]),
+        ("rebaseRules: [{path: [data], type: merge}]", &["rebaseRules", "merge"][..]),
         ("rebaseRules: [{path: [data], type: copy, sources: [elsewhere]}]", &["rebaseRules", "elsewhere"]),
         ("rebaseRules: [{path: [data, {regex: '('}], type: remove}]", &["rebaseRules"]),
         ("diffMaskRules: [{path: [data], resourceMatchers: [{kindMatcher: {}}]}]", &["kindMatcher"]),

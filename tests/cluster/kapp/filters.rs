@@ -64,12 +64,13 @@ fn values_of_one_flag_are_alternatives_and_different_flags_must_all_hold() {
 }
 
 #[test]
-fn a_json_filter_combines_conditions_and_replaces_the_flags() {
+fn a_json_filter_combines_conditions_and_holds_beside_the_flags() {
     assert_selects(
         &sandbox_with_app(),
         &[
             ("--filter {}", &[]),
-            (r#"--filter {"resource":{"kinds":["Secret"]}} --filter-name web"#, &["login"]),
+            (r#"--filter {"resource":{"kinds":["Secret"]}} --filter-name web,login"#, &["login"]),
+            (r#"--filter {"resource":{"kinds":["Secret"]}} --filter-name web"#, &[]),
             (r#"--filter {"Resource":{"KindNames":["Secret/login"]}}"#, &["login"]),
             (r#"--filter {"not":{"resource":{"namespaces":["$NS"]}}}"#, &["web"]),
             (

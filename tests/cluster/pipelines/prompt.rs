@@ -41,3 +41,14 @@ fn a_deploy_with_nothing_to_do_does_not_ask() {
 
     sandbox.appctl_on(config_map("settings"), "deploy").succeeds().never_mentions(PROMPT);
 }
+
+#[test]
+fn kapps_json_mode_shows_the_plan_on_stderr_before_it_asks() {
+    let sandbox = Sandbox::new();
+
+    let declined = sandbox.appctl_on(config_map("settings"), "deploy --json").stdin("n\n").fails();
+
+    let (plan, _) = declined.stderr.split_once("Continue? [yN]: ").unwrap();
+    assert!(plan.contains("settings") && plan.contains("1 create"), "{declined}");
+    assert_eq!(declined.operations(), ["create settings"]);
+}
