@@ -51,6 +51,13 @@ impl App {
         Self::new("mixed", &text, objects)
     }
 
+    /// The same app with one more object.
+    pub fn with(&self, extra: Value) -> Self {
+        let others = self.objects.iter().filter(|object| **object != marker(Version::First));
+        let objects = others.cloned().chain([extra]).collect_vec();
+        Self::new(&self.name, &objects.iter().map(to_yaml).join("---\n"), objects)
+    }
+
     fn real(name: &str, file: &str, options: &Options) -> Self {
         let folder = (options.manifests.as_ref())
             .unwrap_or_else(|| panic!("set APPCTL_MANIFESTS to a folder that holds {name}/{file}"));

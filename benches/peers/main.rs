@@ -45,6 +45,7 @@ fn main() -> io::Result<()> {
             Section::Floor => sections::floor::run(&rig),
             Section::Wait => sections::wait::run(&rig),
             Section::Commands => sections::commands::run(&rig),
+            Section::Library => sections::library::run(&rig),
             Section::Scale => sections::scale::run(&rig),
             Section::Crowded => sections::crowded::run(&rig),
         }

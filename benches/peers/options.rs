@@ -63,6 +63,8 @@ pub enum Section {
     Wait,
     /// inspect, list, why, --backup and --help, small and large
     Commands,
+    /// The library's calls
+    Library,
     /// Ten times as many objects
     Scale,
     /// A small app among many unrelated CRDs and objects

@@ -154,18 +154,23 @@ impl Site<'_> {
         }
     }
 
-    /// Points `command` at this site, and clears any variable that could lead it to the user's own cluster.
-    pub fn aim<'c>(&self, command: &'c mut Command, round_trip: u64) -> &'c mut Command {
+    pub fn kubeconfig(&self, round_trip: u64) -> PathBuf {
         let plane = &self.rig.plane;
         let mut kubeconfig = plane.kubeconfig(plane.admin(), &self.namespace);
         kubeconfig["clusters"][0]["cluster"]["server"] = self.rig.url(round_trip).into();
         let path = plane.folder().join(format!("{}-{round_trip}.kubeconfig", self.namespace));
         fs::write(&path, kubeconfig.to_string()).expect("the folder is writable");
+        path
+    }
+
+    /// Points `command` at this site, and clears any variable that could lead it to the user's own cluster.
+    pub fn aim<'c>(&self, command: &'c mut Command, round_trip: u64) -> &'c mut Command {
+        let plane = &self.rig.plane;
         command
             .current_dir(plane.folder())
             .env_clear()
             .envs(env::var_os("PATH").map(|path| ("PATH", path)))
             .env("HOME", plane.folder())
-            .env("KUBECONFIG", path)
+            .env("KUBECONFIG", self.kubeconfig(round_trip))
     }
 }

@@ -10,6 +10,9 @@ use crate::diff::redact;
 use crate::object::json::{entries, escape_controls, put};
 use crate::object::{Decoded, Object, Resource, keys};
 
+/// An apply refuses unknown fields in any case. Field validation would only parse the body again, for repeated keys.
+const APPLY_PARAMETERS: [(&str, &str); 2] = [("force", "true"), ("fieldValidation", "Ignore")];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
     Real,
@@ -73,12 +76,8 @@ impl Cluster {
         guard.preconditions().into_iter().for_each(|(field, value)| put(&mut metadata, &[field], value));
         // The server reads an apply as YAML, which folds or refuses some characters unless they are escaped.
         let body = escape_controls(serde_json::to_string(&WithMetadata(object.value(), &metadata)).unwrap_or_default());
-        let target = path(
-            resource,
-            object.namespace(),
-            &[object.name()],
-            &[&parameters(mode)[..], &[("force", "true")]].concat(),
-        );
+        let target =
+            path(resource, object.namespace(), &[object.name()], &[&parameters(mode)[..], &APPLY_PARAMETERS].concat());
         self.write(Call::write(Method::PATCH, target, "application/apply-patch+yaml", body), object, mode).await
     }
 

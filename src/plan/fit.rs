@@ -45,24 +45,28 @@ impl Fitter<'_> {
         });
     }
 
-    /// The objects to apply, in the order of `wanted`.
-    pub fn fit_all(&self, wanted: &[Wanted], live: &LiveObjects) -> Vec<Object> {
-        let current = |wanted: &Wanted| live.get(wanted.object.id()).filter(|live| !live.is_terminating());
-        // Services come second, since their selectors depend on the labels that Pods end up with.
-        let is_service = |wanted: &Wanted| wanted.object.is(kinds::SERVICE);
-        let mut fitted: Vec<Object> = wanted
-            .iter()
-            .map(|one| if is_service(one) { one.object.clone() } else { self.fit(one, current(one), &[]) })
-            .collect();
-        let pod_makers: Vec<Object> = fitted.iter().filter(|object| pod_labels(object).is_some()).cloned().collect();
-        for (slot, service) in fitted.iter_mut().zip(wanted).filter(|(_, one)| is_service(one)) {
-            *slot = self.fit(service, current(service), &pod_makers);
+    /// The workloads as they will be, if some Service's selector depends on the labels that their Pods end up with.
+    pub fn pod_makers(&self, wanted: &[Wanted], live: &LiveObjects) -> Vec<Object> {
+        let is_narrowed = |service: &Object| {
+            [self.label.0, keys::APP].iter().any(|key| service.spec()["selector"].get(key).is_some())
+        };
+        let has_own_rules = self.rules.config().label_scoping_rules.iter().any(|rule| !rule.is_default);
+        if !self.narrows
+            && !has_own_rules
+            && !live.values().any(|object| object.is(kinds::SERVICE) && is_narrowed(object))
+        {
+            return Vec::new();
         }
-        fitted
+        wanted
+            .iter()
+            .filter(|one| pod_labels(&one.object).is_some())
+            .map(|one| self.fit(one, live.get(one.object.id()), &[]))
+            .collect()
     }
 
+    /// The object to apply.
     pub fn fit(&self, wanted: &Wanted, live: Option<&Object>, pod_makers: &[Object]) -> Object {
-        let mut object = wanted.object.clone();
+        let (mut object, live) = (wanted.object.clone(), live.filter(|live| !live.is_terminating()));
         if !wanted.is_written() {
             return object;
         }

@@ -18,7 +18,12 @@ pub fn run(rig: &Rig) {
         format!("appctl and {} on loopback, among {CRDS} unrelated CRDs and {OBJECTS} unrelated objects.", app.name);
     growth_table("A crowded cluster", &note, "Alone", "Crowded");
     let medians = |runs| rig.medians(&app, LOOPBACK, &Operation::ALL, runs);
-    let alone = medians(rig.options.runs);
+    // A cluster-scoped object can own anything, so its delete has to look at the whole crowd.
+    let wide = app.with(
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "wide"}}),
+    );
+    let wide_delete = || rig.medians(&wide, LOOPBACK, &[Operation::Delete], rig.options.runs)[&Operation::Delete];
+    let (alone, wide_alone) = (medians(rig.options.runs), wide_delete());
 
     let crowd = chain!((0..CRDS).map(crd), (0..OBJECTS).map(unrelated_object)).collect_vec();
     bare::send(rig, &rig.site(), LOOPBACK, Write::Apply, &crowd);
@@ -29,6 +34,7 @@ pub fn run(rig: &Rig) {
     for operation in Operation::ALL {
         growth_row(operation, alone[&operation], crowded[&operation]);
     }
+    growth_row("delete, with a ClusterRole in the app", wide_alone, wide_delete());
 }
 
 fn crd(index: usize) -> Value {

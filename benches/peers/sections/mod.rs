@@ -4,5 +4,6 @@ pub mod commands;
 pub mod compare;
 pub mod crowded;
 pub mod floor;
+pub mod library;
 pub mod scale;
 pub mod wait;

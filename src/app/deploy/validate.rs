@@ -97,50 +97,47 @@ impl Validator<'_> {
 
     async fn examine_all(&self, wanted: &[Wanted], live: &LiveObjects) -> Result<Vec<Finding>, Error> {
         let Fitter { rules, membership, .. } = self.fitter;
-        let desired = self.fitter.fit_all(wanted, live);
+        let pod_makers = self.fitter.pod_makers(wanted, live);
         // What is in a terminating Namespace or of a terminating CRD will be gone before it can be written.
         let ending: Vec<&Object> = live.values().filter(|object| is_being_emptied(object)).collect();
         let is_ending =
             |object: &Object| object.is_terminating() || ending.iter().any(|container| container.contains(object));
-        let is_proven = |desired: &Object| {
-            let current = live.get(desired.id()).filter(|live| membership.is_member(live) && !is_ending(live));
-            self.options.trust_last_applied
-                && current.is_some_and(|live| Ownership::of(live, desired, rules).proves_unchanged())
+        // Each object is either proved unchanged, or left as a question for the server.
+        let examine_locally = |one: &Wanted| {
+            let current = live.get(one.object.id());
+            let desired = self.fitter.fit(one, current, &pod_makers);
+            let may_skip = |live: &&Object| {
+                self.options.trust_last_applied && one.is_written() && membership.is_member(live) && !is_ending(live)
+            };
+            match current.filter(may_skip).filter(|live| Ownership::of(live, &desired, rules).proves_unchanged()) {
+                Some(live) => (
+                    Finding {
+                        change: upsert::update(one, desired, live, Outcome::Unchanged, None, rules),
+                        ..Finding::default()
+                    },
+                    None,
+                ),
+                None => (Finding::default(), Some(desired)),
+            }
         };
-        let proven: Vec<bool> = desired.par_iter().map(is_proven).collect();
-        let new_namespaces: HashSet<&str> = self
-            .selection
-            .input
-            .iter()
-            .filter(|object| object.is(kinds::NAMESPACE) && live.get(object.id()).is_none_or(Object::is_terminating))
-            .map(Object::name)
-            .collect();
-        let new_namespaces = &new_namespaces;
+        let (mut findings, questions): (Vec<Finding>, Vec<Option<Object>>) =
+            wanted.par_iter().map(examine_locally).unzip();
 
-        let examinations =
-            itertools::izip!(wanted, desired, proven).enumerate().map(|(index, (one, desired, proven))| {
-                let current = live.get(desired.id());
-                let is_ending = current.is_some_and(is_ending);
-                async move {
-                    let finding = match current {
-                        _ if !one.is_written() => self.examine_external(desired).await,
-                        Some(current) if proven => Ok(Finding {
-                            change: upsert::update(one, desired, current, Outcome::Unchanged, None, rules),
-                            ..Finding::default()
-                        }),
-                        Some(current) if !is_ending => Box::pin(self.examine_update(one, desired, current)).await,
-                        _ => Box::pin(self.examine_create(one, desired, current, new_namespaces)).await,
-                    };
-                    finding
-                        .map(|finding| (index, finding))
-                        .map_err(Error::while_doing(format!("Checking {}", one.object)))
-                }
-            });
-        let examinations: Vec<_> = examinations.collect();
-        let mut findings: Vec<(usize, Finding)> =
-            futures::stream::iter(examinations).buffer_unordered(CONCURRENCY).try_collect().await?;
-        findings.sort_by_key(|(index, _)| *index);
-        Ok(findings.into_iter().map(|(_, finding)| finding).collect())
+        let is_new =
+            |object: &&Object| object.is(kinds::NAMESPACE) && live.get(object.id()).is_none_or(Object::is_terminating);
+        let new_namespaces: HashSet<&str> = self.selection.input.iter().filter(is_new).map(Object::name).collect();
+        let ask = async |one: &Wanted, desired: Object, finding: &mut Finding| {
+            let answer = match live.get(desired.id()) {
+                _ if !one.is_written() => Box::pin(self.examine_external(desired)).await,
+                Some(current) if !is_ending(current) => Box::pin(self.examine_update(one, desired, current)).await,
+                current => Box::pin(self.examine_create(one, desired, current, &new_namespaces)).await,
+            };
+            answer.map(|answer| *finding = answer).map_err(Error::while_doing(format!("Checking {}", one.object)))
+        };
+        let requests = itertools::izip!(wanted, questions, &mut findings)
+            .filter_map(|(one, desired, finding)| Some(ask(one, desired?, finding)));
+        futures::stream::iter(requests.collect_vec()).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+        Ok(findings)
     }
 
     async fn get(&self, object: &Object) -> Result<Option<Object>, ApiError> {
@@ -152,7 +149,7 @@ impl Validator<'_> {
 
     async fn examine_external(&self, object: Object) -> Result<Finding, ApiError> {
         let change = match object.has_annotation(EXISTS) {
-            true => match Box::pin(self.get(&object)).await? {
+            true => match self.get(&object).await? {
                 Some(live) => upsert::await_if_unready(object, &live, self.fitter.rules),
                 None => Some(Change::new(Action::Exists, object, None)),
             },
