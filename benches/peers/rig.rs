@@ -104,14 +104,16 @@ impl Rig {
         samples.into_iter().map(|(operation, samples)| (operation, Sample::median(&samples))).collect()
     }
 
-    /// Waits until the controllers have finished, so that no run pays for the one before it.
+    /// Waits until the controllers and the server have finished, so that no run pays for the one before it.
     pub fn settle(&self) {
         let mut last = Value::Null;
         eventually("the cluster is idle", || {
+            let busy_before = busy_time();
             thread::sleep(QUIET);
+            let is_calm = busy_time().saturating_sub(busy_before) < QUIET / 2;
             let reply = self.client.request(Method::GET, "/api/v1/namespaces?limit=1").send();
             let list: Value = reply.and_then(|reply| reply.json()).expect("the API server answers");
-            mem::replace(&mut last, list["metadata"]["resourceVersion"].clone()) == last
+            mem::replace(&mut last, list["metadata"]["resourceVersion"].clone()) == last && is_calm
         });
     }
 
@@ -173,4 +175,12 @@ impl Site<'_> {
             .env("HOME", plane.folder())
             .env("KUBECONFIG", self.kubeconfig(round_trip))
     }
+}
+
+/// The processor time that the machine has used, where Linux tells it. After a change to a CRD, the server
+/// rebuilds its schemas without writing anything.
+fn busy_time() -> Duration {
+    let statistics = fs::read_to_string("/proc/stat").unwrap_or_default();
+    let user_nice_and_system = statistics.split_whitespace().skip(1).take(3);
+    Duration::from_millis(user_nice_and_system.filter_map(|ticks| ticks.parse::<u64>().ok()).sum::<u64>() * 10)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::record::{LOCK, Record, config_maps};
 use super::{App, Error};
@@ -181,21 +181,21 @@ impl App {
             Query::new(&config_maps(), seen.namespace(), Detail::Metadata).with_field("metadata.name", seen.name());
         let mut tracker = watches.track(query, Some(seen.id()), Some(seen));
         let mut last = seen.annotation(LOCK).map(str::to_owned);
-        let outlast = async {
-            loop {
-                let sighting = tokio::select! {
-                    sighting = tracker.next() => sighting.map_err(Error::while_doing("Waiting for the app's lock"))?,
-                    () = sleep_until(expiry) => return Ok(()),
-                    () = self.cancel.cancelled() => return Err(Error::Cancelled),
-                };
-                let Sighting::Present(record) = sighting else { return Ok(()) };
-                let Some(claim) = record.annotation(LOCK) else { return Ok(()) };
-                if last.as_deref() != Some(claim) {
-                    (last, expiry) = (Some(claim.to_owned()), Instant::now() + LIFETIME);
-                }
+        let started = Instant::now();
+        loop {
+            let sighting = tokio::select! {
+                sighting = tracker.next() => sighting.map_err(Error::while_doing("Waiting for the app's lock"))?,
+                () = sleep_until(expiry) => return Ok(()),
+                () = self.cancel.cancelled() => return Err(Error::Cancelled),
+            };
+            let Sighting::Present(record) = sighting else { return Ok(()) };
+            match record.annotation(LOCK) {
+                None => return Ok(()),
+                Some(claim) if last.as_deref() == Some(claim) => {}
+                // Only a holder that is alive can use up the patience, so a killed run never fails the next one.
+                Some(_) if started.elapsed() >= patience => return Err(Error::Locked(holder)),
+                Some(claim) => (last, expiry) = (Some(claim.to_owned()), Instant::now() + LIFETIME),
             }
-        };
-        let mut outlast = std::pin::pin!(outlast);
-        timeout(patience, &mut outlast).await.unwrap_or(Err(Error::Locked(holder)))
+        }
     }
 }

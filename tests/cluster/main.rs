@@ -7,6 +7,7 @@ mod connecting;
 mod delete;
 mod deploy;
 mod faults;
+mod formats;
 mod harness;
 mod install;
 mod kapp;

@@ -15,7 +15,7 @@ pub(crate) use self::upserts::backends;
 use super::graph::{Builder, Graph, Step, Strength};
 use super::removal::Removal;
 use super::{Action, Change, Cycle, Membership, Plan, Problem, Wait};
-use crate::object::{Gap, Object};
+use crate::object::{Gap, Object, kinds};
 use crate::rules::{ChangeRule, Rules, Side};
 
 /// When a deploy removes what left the input.
@@ -62,7 +62,7 @@ impl Draft {
                 || (change.action == Action::Cascade && root.is_some_and(|root| last_roots.contains(&root.uid())))
         };
         let (last, main): (Vec<usize>, Vec<usize>) = (0..changes.len()).partition(|index| goes_last(&changes[*index]));
-        let graph = Orderer::new(&changes, main).build(&self.rules, self.prune)?;
+        let graph = Orderer::new(&changes, main).build(&self.rules, self.prune, &self.unsearched)?;
         let mut final_check = Builder::new(&changes, &[]);
         final_check.check(last.iter().copied().filter(|index| changes[*index].is_last()).collect(), true, &[]);
         let final_check = final_check.finish().map_err(OrderError::Cycle)?;
@@ -90,7 +90,8 @@ fn awaited_by_others(graph: &Graph, changes: &[Change]) -> Vec<bool> {
             let change = &changes[index];
             let is_in_use = change.object.defined_kind().is_some_and(|kind| defined.contains(&&kind));
             let matters = change.action == Action::Delete || (change.side() == Side::Upsert && is_in_use);
-            needed[index] = matters && graph.neighbors(node).next().is_some();
+            let ends_a_kind = change.action == Action::Delete && change.object.is(kinds::CRD);
+            needed[index] = ends_a_kind || (matters && graph.neighbors(node).next().is_some());
         }
     }
     needed
@@ -111,13 +112,13 @@ impl<'a> Orderer<'a> {
         self.included.iter().copied().filter(|index| test(&self.changes[*index])).collect()
     }
 
-    fn build(mut self, rules: &Rules, prune: Prune) -> Result<Graph, OrderError> {
+    fn build(mut self, rules: &Rules, prune: Prune, unsearched: &[Gap]) -> Result<Graph, OrderError> {
         self.follow_change_rules(rules).map_err(OrderError::Rule)?;
         self.tie_cascades();
         self.order_prune(prune);
         self.order_upserts();
         self.order_webhooks();
-        self.order_deletes();
+        self.order_deletes(unsearched);
         self.builder.finish().map_err(OrderError::Cycle)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::tiers::{self, Tier};
 use super::{Orderer, Prune, is_write, root_uid};
-use crate::object::{Object, kinds};
+use crate::object::{Gap, Object, kinds};
 use crate::plan::graph::{Graph, Strength};
 use crate::plan::{Action, Change, Cycle, Timing};
 use crate::rules::annotations::DISABLE_DEFAULT_ORDER;
@@ -74,7 +74,7 @@ impl Orderer<'_> {
         self.builder.link(&self.builder.waits(&upserts), &after_upserts, Strength::Required, "applying");
     }
 
-    pub(super) fn order_deletes(&mut self) {
+    pub(super) fn order_deletes(&mut self, unsearched: &[Gap]) {
         let is_grant = |object: &Object| {
             object.is_any(&[kinds::SERVICE_ACCOUNT, kinds::SECRET])
                 || object.is_any(kinds::ROLES)
@@ -108,14 +108,25 @@ impl Orderer<'_> {
             later.retain(|index| !self.changes[*index].object.has_annotation(DISABLE_DEFAULT_ORDER));
             let mut later = self.builder.applies(&later);
             later.extend(checks.iter().filter(|(checked, _)| *checked > tier).map(|(_, check)| *check));
-            self.builder.link(
-                &self.builder.waits(&self.with_cascades(&wave)),
-                &later,
-                Strength::Preferred,
-                tier.title(),
-            );
+            // The server can take seconds over a large CRD, and needs nothing of the app for it.
+            let (unaided, aided): (Vec<usize>, Vec<usize>) = self
+                .with_cascades(&wave)
+                .into_iter()
+                .partition(|index| goes_unaided(&self.changes[*index], unsearched));
+            let earlier = [self.builder.applies(&unaided), self.builder.waits(&aided)].concat();
+            self.builder.link(&earlier, &later, Strength::Preferred, tier.title());
         }
     }
+}
+
+/// Whether it is a CRD that needs no backend in order to go: its instances are known, and have gone before it.
+fn goes_unaided(change: &Change, unsearched: &[Gap]) -> bool {
+    let crd = &change.object;
+    change.action == Action::Delete
+        && !crd.is_terminating()
+        && crd.defined_kind().is_some_and(|kind| unsearched.iter().all(|gap| !gap.hides_kind(&kind)))
+        && crd.spec()["conversion"]["strategy"] != "Webhook"
+        && crd.finalizers().next().is_none()
 }
 
 fn destroys(change: &Change) -> bool {

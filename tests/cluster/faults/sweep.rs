@@ -16,7 +16,7 @@ use crate::support::fault_proxy::{Call, Fault, FaultProxy, Verb};
 use crate::support::{Sandbox, eventually};
 
 /// A case spends most of its time waiting: 15 s for a killed run's lock, 5 s for a Namespace to go.
-const CASES_AT_ONCE: usize = 14;
+const CASES_AT_ONCE: usize = 28;
 
 const FAULTS: [Fault; 9] = [
     Fault::Kill,
@@ -51,6 +51,7 @@ fn a_second_run_repairs_a_fault_at_any_request() {
         }
     };
 
+    println!("{} cases", cases.len());
     let pool = rayon::ThreadPoolBuilder::new().num_threads(CASES_AT_ONCE).build().unwrap();
     let attempt = |case: &Case<'_>| {
         panic::catch_unwind(AssertUnwindSafe(|| case.run(cluster.neighbour()))).map_err(|_| case.to_string())

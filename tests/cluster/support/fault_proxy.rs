@@ -17,9 +17,6 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use reqwest::Body;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
@@ -28,6 +25,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::Sandbox;
 use super::control_plane::ControlPlane;
+use super::mock_server::acceptor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -78,7 +76,7 @@ struct Relay {
 impl FaultProxy {
     pub fn start(plane: &ControlPlane, fault: Option<(Call, Fault)>) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let acceptor = tls_acceptor(plane);
+        let acceptor = acceptor(plane.authority(), &["h2", "http/1.1"]);
         let client = reqwest::Client::builder()
             .no_proxy()
             .tls_certs_only([reqwest::Certificate::from_pem(plane.authority().pem().as_bytes()).unwrap()])
@@ -225,19 +223,4 @@ fn failure(code: u16) -> Value {
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code, "reason": reason, "message": "injected fault",
     })
-}
-
-fn tls_acceptor(plane: &ControlPlane) -> TlsAcceptor {
-    let identity = plane.authority().server_certificate(&["127.0.0.1"]);
-    let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).unwrap();
-    let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).unwrap();
-    let provider = CryptoProvider::get_default().expect("the control plane has installed one");
-    let mut config = rustls::ServerConfig::builder_with_provider(Arc::clone(provider))
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_no_client_auth()
-        .with_single_cert(vec![certificate], key)
-        .unwrap();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    TlsAcceptor::from(Arc::new(config))
 }

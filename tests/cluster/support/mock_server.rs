@@ -37,7 +37,7 @@ impl MockServer {
         let runtime = runtime.expect("a runtime starts");
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).expect("a port is free");
         let port = listener.local_addr().expect("the listener is bound").port();
-        let (acceptor, handler): (TlsAcceptor, Arc<Handler>) = (acceptor(authority), Arc::new(handler));
+        let (acceptor, handler): (TlsAcceptor, Arc<Handler>) = (acceptor(authority, &[]), Arc::new(handler));
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(serve(acceptor.clone(), stream, Arc::clone(&handler)));
@@ -47,7 +47,7 @@ impl MockServer {
     }
 }
 
-fn acceptor(authority: &Authority) -> TlsAcceptor {
+pub fn acceptor(authority: &Authority, protocols: &[&str]) -> TlsAcceptor {
     let identity = authority.server_certificate(&["127.0.0.1"]);
     let certificate = CertificateDer::from_pem_slice(identity.certificate.as_bytes()).expect("the PEM is valid");
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("the PEM is valid");
@@ -55,7 +55,9 @@ fn acceptor(authority: &Authority) -> TlsAcceptor {
     let config = rustls::ServerConfig::builder_with_provider(Arc::clone(provider))
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], key));
-    TlsAcceptor::from(Arc::new(config.expect("the key fits the certificate")))
+    let mut config = config.expect("the key fits the certificate");
+    config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
+    TlsAcceptor::from(Arc::new(config))
 }
 
 async fn serve(acceptor: TlsAcceptor, stream: TcpStream, handler: Arc<Handler>) -> io::Result<()> {

@@ -1,0 +1,36 @@
+//! What a release has stored opens in every later one, and what a later one stores is not misread.
+
+use serde_json::json;
+
+use crate::support::Sandbox;
+use crate::support::manifests::config_map;
+
+const FORMAT_1: &str = include_str!("../../test-fixtures/format-1/stored.yaml");
+
+#[test]
+fn an_app_in_format_1_opens_whole() {
+    let sandbox = Sandbox::private();
+    let kube = sandbox.kube.in_namespace("default");
+    kube.create(FORMAT_1);
+
+    let apps = sandbox.appctl("list -n default -o json").succeeds().json();
+    assert_eq!(apps["apps"][0]["lastOperation"]["error"]["code"], "timeout");
+    let preview = sandbox.appctl("delete -a shop -n default --diff-run -c").succeeds();
+    preview.stdout_has("value not shown").never_mentions("masked-by-the-remembered-rule");
+
+    kube.delete("ConfigMap", "shop.apps.k14s.io");
+    sandbox.appctl("delete -a shop -n default -y").succeeds();
+    kube.assert_gone("ConfigMap", "settings");
+}
+
+#[test]
+fn a_record_of_a_later_format_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("settings"));
+    let later = json!({"metadata": {"annotations": {"appctl/state": r#"{"format":2}"#}}});
+    sandbox.kube.patch("ConfigMap", "shop.apps.k14s.io", later);
+
+    sandbox.appctl("delete -a shop -y").fails().stderr_has("upgrade appctl");
+
+    sandbox.kube.assert_alive("ConfigMap", "settings");
+}
