@@ -34,7 +34,9 @@ pub(crate) fn strip_nested_labels(value: &mut Value) {
         Value::Object(map) => map.retain(|key, child| {
             let was_empty = is_empty(child);
             strip_nested_labels(child);
-            key != keys::APP && key != keys::ASSOCIATION && (was_empty || !is_empty(child))
+            // Before Kubernetes 1.34, every template comes with this.
+            let is_filler = key == "creationTimestamp" && child.is_null();
+            !is_filler && key != keys::APP && key != keys::ASSOCIATION && (was_empty || !is_empty(child))
         }),
         _ => {}
     }
