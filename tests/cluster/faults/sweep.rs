@@ -16,7 +16,7 @@ use crate::support::fault_proxy::{Call, Fault, FaultProxy, Verb};
 use crate::support::{Sandbox, eventually};
 
 /// A case spends most of its time waiting: 15 s for a killed run's lock, 5 s for a Namespace to go.
-const CASES_AT_ONCE: usize = 28;
+const CASES_AT_ONCE: usize = 14;
 
 const FAULTS: [Fault; 9] = [
     Fault::Kill,
