@@ -195,13 +195,19 @@ impl<'r> Schedule<'r, '_> {
 
     fn start(&mut self, mut nodes: VecDeque<Node>) {
         let writes_before = self.writes_in_flight;
-        while let Some(node) = nodes.pop_front().filter(|_| !self.run.halt.is_cancelled()) {
+        while let Some(node) = nodes.pop_front() {
             match self.graph[node] {
                 Step::Gate(_) => nodes.extend(self.release(node)),
                 Step::Wait(index) if self.run.is_settled(index) => {
                     self.conclude(index);
                     nodes.extend(self.release(node));
                 }
+                // A write that lands as the run ends still has its wait ahead, and the report has to say so.
+                Step::Wait(index) if self.run.halt.is_cancelled() => {
+                    self.run.note(index, Code::Cancelled, "written, and not yet seen to finish");
+                    self.active.insert(node);
+                }
+                _ if self.run.halt.is_cancelled() => {}
                 Step::Apply(_) => {
                     self.writes_in_flight += 1;
                     self.launch(node);
