@@ -20,7 +20,7 @@ use crate::plan::access::{Caller, set_aside};
 use crate::plan::fallout::Subject;
 use crate::plan::order::Draft;
 use crate::plan::removal::Request;
-use crate::plan::{Action, Change, Membership, Prune, Timing, Volume};
+use crate::plan::{Action, Change, Membership, Timing, Volume};
 use crate::rules::annotations::OWNED_FOR_DELETION;
 use crate::run::diagnose::{dead_backend, is_asleep};
 use crate::run::surroundings::{Reach, survey, unavailable_groups};
@@ -125,14 +125,10 @@ impl App {
             wait: options.changes.wait && options.changes.wait_for_dependents != Some(false),
         };
         let draft = Draft {
-            upserts: Vec::new(),
-            removal,
             unsearched: survey.gaps,
-            rules,
-            membership,
-            prune: Prune::After,
             wait: options.changes.wait,
             wait_for_dependents: options.changes.wait_for_dependents.unwrap_or(true),
+            ..Draft::of_removal(removal, rules, membership)
         };
         Ok(Operation { app, plan: draft.order()?, catalog, record, job: Job::Delete(deletion) })
     }

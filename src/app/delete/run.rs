@@ -16,7 +16,7 @@ use crate::object::{Inventory, Object, ObjectId, keys, kinds};
 use crate::plan::fallout::departing_owners;
 use crate::plan::order::Draft;
 use crate::plan::removal::Removal;
-use crate::plan::{Action, Cause, Change, Prune, Wait, backup};
+use crate::plan::{Action, Cause, Change, Wait, backup};
 use crate::run::{Code, Event, Failure, Report, Run, RunOptions};
 
 /// What a delete needs beyond its plan.
@@ -166,18 +166,7 @@ impl Operation {
             }
         });
         let removal = Removal { changes: late.collect(), ..Removal::default() };
-        let (rules, membership) = (Arc::clone(&self.plan.rules), membership.clone());
-        let draft = Draft {
-            upserts: Vec::new(),
-            removal,
-            unsearched: Vec::new(),
-            rules,
-            membership,
-            prune: Prune::After,
-            wait: true,
-            wait_for_dependents: true,
-        };
-        let stragglers = draft.order()?;
+        let stragglers = Draft::of_removal(removal, Arc::clone(&self.plan.rules), membership.clone()).order()?;
         self.runner(&stragglers, options).execute(&stragglers.graph, &self.app.cancel).await.map_err(Error::Run)
     }
 }

@@ -47,6 +47,20 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// A plan that only removes, and waits for all of it.
+    pub fn of_removal(removal: Removal, rules: Arc<Rules>, membership: Membership) -> Self {
+        Self {
+            upserts: Vec::new(),
+            removal,
+            unsearched: Vec::new(),
+            rules,
+            membership,
+            prune: Prune::After,
+            wait: true,
+            wait_for_dependents: true,
+        }
+    }
+
     pub fn order(self) -> Result<Plan, OrderError> {
         let Removal { changes: removals, mut kept, refusals, warnings } = self.removal;
         let mut changes: Vec<Change> = self.upserts.into_iter().chain(removals).collect();

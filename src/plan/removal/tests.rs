@@ -11,7 +11,7 @@ use crate::object::json::put;
 use crate::object::{Selector, keys};
 use crate::plan::graph::Step;
 use crate::plan::order::Draft;
-use crate::plan::{Membership, Plan, Prune};
+use crate::plan::{Membership, Plan};
 use crate::rules::{Collateral, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,17 +130,7 @@ fn plan_for(objects: &[Object], sketches: &[Sketch], consent: Consent) -> Plan {
         forget: false,
     };
     let removal = request.plan().unwrap();
-    let draft = Draft {
-        upserts: Vec::new(),
-        removal,
-        unsearched: Vec::new(),
-        rules,
-        membership,
-        prune: Prune::After,
-        wait: true,
-        wait_for_dependents: true,
-    };
-    draft.order().ok().unwrap()
+    Draft::of_removal(removal, rules, membership).order().ok().unwrap()
 }
 
 /// The UIDs that are gone once the plan's own writes are made and the cluster has settled.
