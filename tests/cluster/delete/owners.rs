@@ -177,3 +177,17 @@ fn without_waiting_the_record_stays_while_a_member_does() {
     sandbox.delete_app("app", "--wait=false");
     assert!(sandbox.record("app").is_none());
 }
+
+#[test]
+fn collateral_that_appears_while_an_external_object_is_awaited_stops_the_prune() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("owner"));
+    let mut run = sandbox.deploy_with(config_map("awaited").kapp("exists", ""), "").spawn();
+    run.wait_for("ongoing: reconcile configmap/awaited");
+
+    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create(config_map("awaited"));
+
+    run.finish().exits_with(1).stderr_has("configmap/strangers");
+    sandbox.kube.assert_alive("ConfigMap", "owner");
+}
