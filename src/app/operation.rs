@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::delete::Deletion;
 use super::deploy::Deployment;
@@ -77,6 +78,8 @@ pub struct Operation {
     pub(super) catalog: Catalog,
     /// As planning saw it. `None` for a `label:` app, and for a delete without a record.
     pub(super) record: Option<Record>,
+    /// When planning last looked at what its deletions would take along.
+    pub(super) surveyed: Instant,
     pub(super) job: Job,
 }
 
@@ -122,11 +125,9 @@ impl Operation {
         if self.app.cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let has_to_queue = self.record.as_ref().is_some_and(|record| record.lock().is_some());
-        let options = RunOptions { just_planned: options.just_planned && !has_to_queue, ..options.clone() };
         match &self.job {
-            Job::Deploy(deployment) => Box::pin(self.run_deploy(deployment, &options)).await,
-            Job::Delete(deletion) => Box::pin(self.run_delete(deletion, &options)).await,
+            Job::Deploy(deployment) => Box::pin(self.run_deploy(deployment, options)).await,
+            Job::Delete(deletion) => Box::pin(self.run_delete(deletion, options)).await,
         }
     }
 
@@ -138,7 +139,7 @@ impl Operation {
             departing: self.record.as_ref().map_or(&[], |record| &record.departing),
             ends: matches!(&self.job, Job::Delete(deletion) if deletion.ends),
         };
-        Run::new(&self.app.cluster, &self.catalog, plan, subject, options, &self.app.listener)
+        Run::new(&self.app.cluster, &self.catalog, plan, subject, options, &self.app.listener, self.surveyed)
     }
 
     /// Takes the lock, in the same write that announces the run.

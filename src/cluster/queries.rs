@@ -2,18 +2,20 @@
 
 use futures::{Stream, StreamExt};
 use http::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::request::{Call, path};
 use super::{ApiError, Cluster, Detail, Query};
 use crate::object::json::items;
 use crate::object::{Catalog, Object, ObjectId, Resource, Selector, kinds};
+use crate::plan::access::Caller;
 
 impl Cluster {
-    /// The caller's `username` and `groups`.
-    pub(crate) async fn user_info(&self) -> Result<Value, ApiError> {
-        let review = self.review("authentication.k8s.io", "SelfSubjectReview", Value::Null).await?;
-        Ok(review["status"]["userInfo"].clone())
+    /// Nobody, if the server does not say.
+    pub(crate) async fn caller(&self) -> Caller {
+        let review = self.review("authentication.k8s.io", "SelfSubjectReview", Value::Null).await.unwrap_or_default();
+        Caller::deserialize(&review["status"]["userInfo"]).unwrap_or_default()
     }
 
     pub(crate) async fn is_allowed(&self, verb: &str, resource: &Resource, id: &ObjectId) -> Result<bool, ApiError> {

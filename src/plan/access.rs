@@ -2,25 +2,28 @@
 
 use std::collections::HashSet;
 
+use serde::Deserialize;
+
 use super::{Action, Change, Timing};
 use crate::object::json::{items, text};
 use crate::object::{Object, ObjectId, kinds};
 
 /// Who the API server takes the caller for.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 pub(crate) struct Caller {
-    pub name: String,
-    pub groups: Vec<String>,
+    username: String,
+    groups: Vec<String>,
 }
 
 impl Caller {
     fn is_account(&self, namespace: &str, name: &str) -> bool {
-        self.name == format!("system:serviceaccount:{namespace}:{name}")
+        self.username == format!("system:serviceaccount:{namespace}:{name}")
     }
 
-    fn is_bound_by(&self, binding: &Object) -> bool {
+    pub fn is_bound_by(&self, binding: &Object) -> bool {
         let is_caller = |subject: &serde_json::Value| match (text(&subject["kind"]), text(&subject["name"])) {
-            ("User", name) => self.name == name,
+            ("User", name) => self.username == name,
             ("Group", name) => self.groups.iter().any(|group| group == name),
             (_, name) => self.is_account(subject["namespace"].as_str().unwrap_or(binding.namespace()), name),
         };

@@ -20,7 +20,7 @@ pub(crate) enum Step {
     Wait(usize),
     /// Stands between many steps and many others, to keep the edges few.
     Gate(String),
-    /// Looks again at what the deletion of these changes would take along, if time has passed since planning.
+    /// Looks again at what the deletion of these changes would take along, unless planning has only just done so.
     /// With `contents`, it looks inside Namespaces and CRDs in any case.
     Check { roots: Vec<usize>, contents: bool },
 }

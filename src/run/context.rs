@@ -1,8 +1,9 @@
 //! What the steps of one run share, and how a write is retried.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -13,6 +14,9 @@ use crate::cluster::{ApiError, ApiErrorKind, Backoff, Cluster, Query, Watches};
 use crate::object::{Catalog, GroupKind, Object, Resource};
 use crate::plan::fallout::Subject;
 use crate::plan::{Change, Plan};
+
+/// How long the look that planning took can stand in for a second one.
+const SURVEY_LIFETIME: Duration = Duration::from_secs(1);
 
 /// Why a step ended without success.
 #[derive(Debug)]
@@ -73,8 +77,8 @@ pub(crate) struct Run<'a> {
     /// The change that ends each doomed UID.
     pub(super) doomed: HashMap<&'a str, usize>,
     pub(super) done: AtomicUsize,
-    /// Since planning there has been a prompt, a wait or a retry, in which the cluster may have changed.
-    pub(super) time_has_passed: AtomicBool,
+    /// When planning looked for collateral. `None` once a change has been made, which may itself bring some about.
+    surveyed: Mutex<Option<Instant>>,
     /// The kinds whose planned version is no longer served.
     pub(super) moved: Mutex<HashMap<GroupKind, Arc<Resource>>>,
     warned: Mutex<HashSet<String>>,
@@ -88,6 +92,7 @@ impl<'a> Run<'a> {
         subject: Subject<'a>,
         options: &'a RunOptions,
         listener: &'a Listener,
+        surveyed: Instant,
     ) -> Self {
         let run = Self {
             cluster,
@@ -108,7 +113,7 @@ impl<'a> Run<'a> {
                 .filter_map(|(index, change)| Some((change.doomed()?.uid(), index)))
                 .collect(),
             done: AtomicUsize::new(0),
-            time_has_passed: AtomicBool::new(!options.just_planned),
+            surveyed: Mutex::new(options.just_planned.then_some(surveyed)),
             moved: Mutex::default(),
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
@@ -128,6 +133,17 @@ impl<'a> Run<'a> {
     /// Whether the server has accepted the deletion of this planned object.
     pub fn has_deleted(&self, object: &Object) -> bool {
         self.doomed.get(object.uid()).is_some_and(|index| self.progress(*index).applied)
+    }
+
+    pub(super) fn is_survey_stale(&self) -> bool {
+        let surveyed = *self.surveyed.lock().unwrap_or_else(PoisonError::into_inner);
+        surveyed.is_none_or(|time| time.elapsed() > SURVEY_LIFETIME)
+    }
+
+    pub(super) fn mark_applied(&self, index: usize) {
+        *self.surveyed.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let mut progress = self.progress(index);
+        (progress.applied, progress.obstacle) = (true, None);
     }
 
     pub(super) fn change(&self, index: usize) -> &'a Change {
@@ -185,7 +201,6 @@ impl<'a> Run<'a> {
                 outcome => return outcome,
             };
             drop(turn);
-            self.time_has_passed.store(true, Ordering::Relaxed);
             if let Some(index) = index.filter(|index| self.note(*index, Code::from(&error), &error.message)) {
                 self.emit(&Event::Retrying(self.change(index), &error.message));
             }

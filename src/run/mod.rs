@@ -35,7 +35,7 @@ pub struct RunOptions {
     pub stop_on_wait_error: bool,
     /// Remove other controllers' finalizers from an object that has been terminating for this long.
     pub force_finalizers_after: Option<Duration>,
-    /// The plan was made a moment ago, so its first deletions need no second look for collateral.
+    /// Deletions that come first, and within a second of planning, need no second look for collateral.
     pub just_planned: bool,
 }
 

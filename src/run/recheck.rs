@@ -1,7 +1,5 @@
 //! The second look, just before a deletion, for anything that the approved plan did not show.
 
-use std::sync::atomic::Ordering;
-
 use itertools::Itertools;
 
 use super::context::Setback;
@@ -13,7 +11,7 @@ use crate::plan::fallout::{World, blind_spots, is_being_emptied};
 
 impl Run<'_> {
     pub(super) async fn recheck(&self, roots: &[usize], contents: bool) -> Result<(), Setback> {
-        let is_stale = self.time_has_passed.load(Ordering::Relaxed);
+        let is_stale = self.is_survey_stale();
         let needs_a_look = |root: &&Object| !is_being_emptied(root) && (is_stale || (contents && root.is_container()));
         let roots: Vec<&Object> =
             roots.iter().filter_map(|index| self.change(*index).doomed()).filter(needs_a_look).collect();

@@ -75,7 +75,7 @@ impl Run<'_> {
     pub async fn apply_ahead(&self, index: usize, cancel: &CancellationToken) -> Result<(), Box<Report>> {
         let (code, message) = match cancel.run_until_cancelled(timeout(self.options.timeout, self.apply(index))).await {
             Some(Ok(Ok(()))) => {
-                self.progress(index).applied = true;
+                self.mark_applied(index);
                 return Ok(());
             }
             Some(Ok(Err(setback))) => setback.explain(),
@@ -96,7 +96,6 @@ impl Run<'_> {
             Step::Apply(index) if self.progress(*index).applied => Ok(Finish::Done),
             Step::Apply(index) => self.apply(*index).await.map(|()| Finish::Done),
             Step::Wait(index) => {
-                self.time_has_passed.store(true, Ordering::Relaxed);
                 let limit: OptionFuture<_> = self.options.object_timeout.map(sleep).into();
                 tokio::select! {
                     finish = Box::pin(self.wait(*index, unblocked)) => self.forgive_lost_access(*index, finish),
@@ -254,8 +253,7 @@ impl<'r> Schedule<'r, '_> {
                 self.active.remove(&node);
                 match (step, finish) {
                     (Step::Apply(index), _) => {
-                        run.progress(*index).obstacle = None;
-                        run.progress(*index).applied = true;
+                        run.mark_applied(*index);
                         run.emit(&Event::Applied(run.change(*index)));
                     }
                     (Step::Wait(index), Finish::Done) => self.conclude(*index),

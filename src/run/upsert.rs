@@ -6,11 +6,14 @@ use crate::cluster::{ApiError, ApiErrorKind, Backoff, Detail, Guard, Mode, Query
 use crate::object::{Object, keys, kinds};
 use crate::plan::fields::Ownership;
 use crate::plan::upsert::still_holds;
-use crate::plan::{Action, Wait};
+use crate::plan::{Action, Change, Wait};
 use crate::status::{Readiness, State};
 
 /// After this many conflicts an object counts as ever changing, and only its UID guards the write.
 pub(super) const CONFLICTS_TOLERATED: usize = 3;
+
+/// With the pauses between them, these take a little over a second.
+const LAG_ATTEMPTS: usize = 7;
 
 pub(super) fn guard_for(live: &Object, conflicts: usize) -> Guard<'_> {
     if conflicts < CONFLICTS_TOLERATED { Guard::Unchanged(live) } else { Guard::Same(live) }
@@ -20,6 +23,15 @@ pub(super) fn guard_for(live: &Object, conflicts: usize) -> Guard<'_> {
 pub(super) fn is_stale(error: &ApiError) -> bool {
     matches!(error.kind, ApiErrorKind::Conflict | ApiErrorKind::NotFound)
         || (error.is(ApiErrorKind::Invalid) && error.message.contains("metadata.uid"))
+}
+
+/// The server takes a moment to honour a CRD or a binding that this run has written.
+fn may_be_lag(change: &Change, error: &ApiError) -> bool {
+    change.compared_locally.is_some()
+        && match error.kind {
+            ApiErrorKind::NotFound | ApiErrorKind::Invalid => change.object.kind().is_custom(),
+            kind => kind == ApiErrorKind::Forbidden,
+        }
 }
 
 fn overtaken(what: &str) -> Setback {
@@ -120,15 +132,7 @@ impl Run<'_> {
         let mut written = loop {
             attempts += 1;
             match self.cluster.apply(&*self.resource(&change.object)?, &change.object, guard, Mode::Real).await {
-                // The server takes a moment to serve a CRD that this run has created or changed.
-                Err(error)
-                    if change.compared_locally.is_some()
-                        && change.object.kind().is_custom()
-                        && attempts < 7
-                        && matches!(error.kind, ApiErrorKind::NotFound | ApiErrorKind::Invalid) =>
-                {
-                    backoff.pause().await
-                }
+                Err(error) if attempts < LAG_ATTEMPTS && may_be_lag(change, &error) => backoff.pause().await,
                 outcome => break outcome?,
             }
         };

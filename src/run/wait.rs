@@ -1,6 +1,5 @@
 //! Waiting for one object to be ready, or to be gone.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::{OptionFuture, try_join_all};
@@ -49,7 +48,6 @@ impl Run<'_> {
     }
 
     pub(super) fn report_wait(&self, index: usize, message: &str) {
-        self.time_has_passed.store(true, Ordering::Relaxed);
         if self.note(index, Code::Timeout, message) {
             self.emit(&Event::Ongoing(self.change(index), message));
         }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 use crate::support::control_plane::User;
-use crate::support::manifests::{Manifest, config_map, deployment};
+use crate::support::manifests::{Manifest, access, config_map, deployment, secret};
 
 const PREVIEW: &str = include_str!("../../test-fixtures/rbac/preview.yaml");
 const DEPLOY: &str = include_str!("../../test-fixtures/rbac/deploy.yaml");
@@ -67,4 +67,24 @@ fn the_delete_role_can_delete_and_orphan() {
     assert_eq!(sandbox.kube.names("Deployment"), ["kept"]);
     sandbox.kube.assert_released("Deployment", "kept");
     assert_eq!(sandbox.kube.names("ConfigMap"), ["kube-root-ca.crt"]);
+}
+
+#[test]
+fn a_missing_right_stops_the_deploy_before_any_write_unless_the_input_grants_it_to_the_caller() {
+    let sandbox = Sandbox::new();
+    let user = sandbox.user_with_role(
+        "[{apiGroups: ['', rbac.authorization.k8s.io], resources: [configmaps, roles, rolebindings], verbs: ['*']},
+          {apiGroups: [''], resources: [secrets], verbs: [get, list]}]",
+    );
+    let deploy_granting_to = |subject: &str| {
+        let grant = access("Role", "writer", subject, "[{apiGroups: [''], resources: [secrets], verbs: ['*']}]");
+        sandbox.write("app.yaml", grant + secret("login", "password"));
+        sandbox.appctl_as(&user, "deploy -a app -f app.yaml -y")
+    };
+
+    deploy_granting_to("someone-else").fails().stderr_has("secret/login").stderr_has("forbidden");
+    assert_eq!(sandbox.writes_by(&user), [""; 0]);
+
+    deploy_granting_to(&user.name).succeeds();
+    assert_eq!(sandbox.kube.password("login"), "password");
 }

@@ -1,6 +1,8 @@
 //! The library, used as a program that embeds it would.
 
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use appctl::cluster::KubeconfigSource;
 use appctl::run::Code;
@@ -63,4 +65,18 @@ fn a_plan_with_refusals_does_not_run() {
     assert_eq!(delete.plan().refusals[0].objects[0].name(), "strangers");
     assert_eq!(runtime.block_on(delete.run(&RunOptions::default())).unwrap_err().code(), Code::Refused);
     assert!(sandbox.kube.get("Namespace", "$NS-own")["metadata"]["deletionTimestamp"].is_null());
+}
+
+#[test]
+fn a_plan_that_has_aged_is_checked_again_whatever_the_caller_says() {
+    let (sandbox, runtime) = (Sandbox::new(), Runtime::new().unwrap());
+    sandbox.deploy("shop", config_map("owner"));
+    let delete = runtime.block_on(app_in(&sandbox, &runtime).plan_delete(&DeleteOptions::default())).unwrap();
+    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    thread::sleep(Duration::from_millis(1100));
+
+    let outcome = runtime.block_on(delete.run(&RunOptions { just_planned: true, ..RunOptions::default() }));
+
+    assert_eq!(outcome.unwrap_err().code(), Code::Blocked);
+    assert_eq!(sandbox.kube.plain_config_maps(), ["owner", "strangers"]);
 }

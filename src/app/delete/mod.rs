@@ -8,13 +8,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::future::{OptionFuture, join_all};
+use tokio::time::Instant;
 
 use crate::app::members::{Whereabouts, tolerate};
 use crate::app::operation::Job;
 use crate::app::record::Record;
 use crate::app::{App, ChangeOptions, Error, Operation};
 use crate::cluster::Detail;
-use crate::object::json::{items, put, text};
+use crate::object::json::{put, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Selector, Survey, keys, kinds};
 use crate::plan::access::{Caller, set_aside};
 use crate::plan::fallout::Subject;
@@ -74,6 +75,7 @@ impl App {
             .observe(&mut catalog, record.as_ref(), options.with_contents, options.changes.ignore_failing_apis)
             .await?;
 
+        let surveyed = Instant::now();
         let is_handed_over = |object: &Object| {
             !options.forget && (options.changes.delete_labelled || object.has_annotation(OWNED_FOR_DELETION))
         };
@@ -130,7 +132,7 @@ impl App {
             wait_for_dependents: options.changes.wait_for_dependents.unwrap_or(true),
             ..Draft::of_removal(removal, rules, membership)
         };
-        Ok(Operation { app, plan: draft.order()?, catalog, record, job: Job::Delete(deletion) })
+        Ok(Operation { app, plan: draft.order()?, catalog, record, surveyed, job: Job::Delete(deletion) })
     }
 
     /// Sweeps every kind, in every place that the app's objects can reach.
@@ -160,7 +162,7 @@ impl App {
         let is_unswept = |kind: &GroupKind| kind.is_any(kinds::UNSEARCHED);
         let reach = if inventory.0.is_empty() { Reach::default() } else { Reach::around(&inventory).with_labelled() };
         let caller: OptionFuture<_> =
-            inventory.kinds().any(|kind| kind.is_any(kinds::BINDINGS)).then(|| self.cluster.user_info()).into();
+            inventory.kinds().any(|kind| kind.is_any(kinds::BINDINGS)).then(|| self.cluster.caller()).into();
         let (surroundings, details, caller) = tokio::join!(
             survey(&self.cluster, catalog, &membership, reach),
             self.list_labelled(catalog, &membership.selector, &detailed, |kind| (wants_detail(kind)
@@ -182,12 +184,7 @@ impl App {
         gaps.extend(details.gaps.into_iter().chain(beyond).chain(std::mem::take(&mut survey.gaps)));
         survey.gaps = tolerate(gaps, &inventory, ignore_failing_apis)?;
 
-        let user = caller.and_then(Result::ok).unwrap_or_default();
-        let caller = Caller {
-            name: text(&user["username"]).to_owned(),
-            groups: items(&user["groups"]).iter().map(|group| text(group).to_owned()).collect(),
-        };
-        Ok(Observation { membership, inventory, survey, caller })
+        Ok(Observation { membership, inventory, survey, caller: caller.unwrap_or_default() })
     }
 
     async fn locate_lost(&self, catalog: &Catalog) -> Result<Whereabouts, Error> {

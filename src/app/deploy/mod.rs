@@ -14,6 +14,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::Timestamp;
 use rayon::prelude::*;
+use tokio::time::Instant;
 
 use self::observe::Standing;
 pub use self::options::{DeployLogs, DeployOptions};
@@ -121,6 +122,7 @@ impl App {
         let selection = planner.select(wanted)?;
         let checks = Preflight::chosen(options.preflight.as_deref(), rules)?;
         let plan = planner.plan(&selection, problems, checks.contains(&Preflight::PermissionValidation)).await?;
+        let surveyed = Instant::now();
         self.preflight(&plan, &catalog, &checks).await?;
         let deployment = Deployment {
             during: standing.record.clone().map(|record| planner.announce(record, &catalog)),
@@ -134,6 +136,7 @@ impl App {
             plan,
             catalog,
             record: standing.record,
+            surveyed,
             job: Job::Deploy(Box::new(deployment)),
         })
     }

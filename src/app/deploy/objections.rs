@@ -8,6 +8,7 @@ use super::validate::Validator;
 use crate::cluster::{ApiError, ApiErrorKind};
 use crate::object::kinds::{self, Kind};
 use crate::object::{GroupKind, Object};
+use crate::plan::access::Caller;
 use crate::plan::{Change, Prune};
 use crate::rules::annotations::CHANGE_RULE;
 
@@ -30,12 +31,14 @@ pub(super) struct Remedies {
     written: HashMap<GroupKind, Vec<Object>>,
     /// The CRDs among those whose spec changes.
     redefined: Vec<Object>,
+    /// The bindings among those that give the caller rights.
+    grants: Vec<Object>,
     prunes_first: bool,
     is_preview: bool,
 }
 
 impl Remedies {
-    pub fn among(changes: &[&Change], validator: &Validator<'_>) -> Self {
+    pub fn among(changes: &[&Change], caller: &Caller, validator: &Validator<'_>) -> Self {
         let (objects, pruned) = (changes.iter().map(|change| &change.object), &validator.selection.pruned);
         let has_rules = |object: &Object| object.annotation_family(CHANGE_RULE).any(|(_, rule)| rule.contains("delet"));
         let is_ruled = objects.clone().chain(pruned).any(has_rules)
@@ -45,6 +48,7 @@ impl Remedies {
                 && change.predicted.as_ref().zip(change.live.as_ref()).is_none_or(|(new, old)| new.spec() != old.spec())
         };
         Self {
+            grants: objects.clone().filter(|object| caller.is_bound_by(object)).cloned().collect(),
             written: objects.cloned().into_group_map_by(|object| object.kind().clone()),
             redefined: changes.iter().filter(redefines).map(|change| change.object.clone()).collect(),
             prunes_first: !pruned.is_empty() && (validator.options.prune == Some(Prune::Before) || is_ruled),
@@ -67,7 +71,7 @@ impl Remedies {
             ApiErrorKind::Unavailable | ApiErrorKind::Throttled => self.is_preview || object.kind().is_custom(),
             ApiErrorKind::NotFound if error.missing == "namespaces" => writes(&[kinds::NAMESPACE]),
             ApiErrorKind::NotFound => object.is_any(kinds::BINDINGS) && writes(kinds::ROLES),
-            ApiErrorKind::Forbidden => self.is_preview || writes(kinds::BINDINGS),
+            ApiErrorKind::Forbidden => self.is_preview || self.grants.iter().any(bears_on_it),
             ApiErrorKind::Invalid => self.prunes_first && error.is_about_allocation(),
             _ => {
                 self.prunes_first

@@ -12,6 +12,7 @@ use crate::app::{App, Error};
 use crate::cluster::{ApiError, ApiErrorKind, Guard, Mode};
 use crate::object::json::put;
 use crate::object::{Catalog, Object, Resource, kinds};
+use crate::plan::access::Caller;
 use crate::plan::fallout::is_being_emptied;
 use crate::plan::fields::Ownership;
 use crate::plan::fit::{Fitter, LiveObjects};
@@ -74,7 +75,10 @@ impl Validator<'_> {
             .filter_map(|finding| finding.change.as_ref())
             .filter(|change| change.action != Action::Await)
             .collect();
-        let remedies = Remedies::among(&written, self);
+        let mut objections = findings.iter().filter_map(|finding| finding.objection.as_ref());
+        let lacks_rights = !self.excuses_missing_rights && objections.any(|error| error.is(ApiErrorKind::Forbidden));
+        let caller = if lacks_rights { self.app.cluster.caller().await } else { Caller::default() };
+        let remedies = Remedies::among(&written, &caller, self);
         let mut verdict = Verdict { conflicts, ..Verdict::default() };
         for (one, mut finding) in wanted.iter().zip(findings) {
             verdict.warnings.extend(finding.warnings.iter().map(String::clone));
