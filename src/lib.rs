@@ -42,6 +42,7 @@ pub mod plan;
 pub mod rules;
 pub mod run;
 pub mod status;
+mod web;
 
 pub use app::{App, DeleteOptions, DeployOptions, Error, Operation};
 pub use cluster::{Cluster, ConnectOptions};

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::ArgMatches;
+use itertools::Itertools;
+use reqwest::Url;
 use tokio_util::sync::CancellationToken;
 
 use super::exit::{Exit, Outcome};
@@ -95,7 +97,7 @@ impl Session {
     }
 
     pub fn app_named(&self, cluster: &Cluster, name: &str, flags: &NamespaceFlags) -> Outcome<App> {
-        let who = ["USER", "HOSTNAME"].iter().filter_map(|name| std::env::var(name).ok()).collect::<Vec<_>>().join("@");
+        let who = ["USER", "HOSTNAME"].iter().filter_map(|name| std::env::var(name).ok()).join("@");
         let holder = format!("{} {who} (process {})", self.program, std::process::id()).replace("  ", " ");
         Ok(App::new(cluster, name, &self.record_namespace(cluster, flags))?
             .with_holder(holder)
@@ -114,7 +116,8 @@ impl Session {
     /// The command as it was typed, with `extra` in place of any `--collateral`.
     pub fn command_with(&self, extra: &str) -> String {
         let mut words = vec![super::invocation(&self.program)];
-        let mut arguments = self.arguments.iter().skip(1).map(|argument| argument.to_string_lossy());
+        let mut arguments =
+            self.arguments.iter().skip(1).map(|argument| without_url_secrets(&argument.to_string_lossy()));
         while let Some(argument) = arguments.next() {
             match argument.split('=').next().unwrap_or_default() {
                 // An inline kubeconfig holds credentials.
@@ -127,13 +130,27 @@ impl Session {
                 _ if argument.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:/.,".contains(c))
                     && !argument.is_empty() =>
                 {
-                    words.push(argument.into_owned())
+                    words.push(argument)
                 }
                 _ => words.push(shlex::try_quote(&argument).map(|quoted| quoted.into_owned()).unwrap_or_default()),
             }
         }
         format!("{} {extra}", words.join(" "))
     }
+}
+
+/// Hides the user and the query of each URL in an argument, since either may be a credential.
+fn without_url_secrets(argument: &str) -> String {
+    let hide = |part: &str| {
+        let start = part.to_ascii_lowercase().find("http")?;
+        let mut url = Url::parse(&part[start..]).ok()?;
+        if !url.username().is_empty() || url.password().is_some() {
+            url.set_username("...").and(url.set_password(None)).ok()?;
+        }
+        url.set_query(url.query().map(|_| "..."));
+        Some(format!("{}{url}", &part[..start]))
+    };
+    argument.split(',').map(|part| hide(part).unwrap_or_else(|| part.to_owned())).join(",")
 }
 
 fn service_host_port() -> String {

@@ -11,6 +11,7 @@ use kube::config::{Kubeconfig, KubeconfigError};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::credentials::{Source, StoredUser};
 use super::error::chain;
 use super::{ConnectError, ConnectOptions};
 
@@ -26,76 +27,86 @@ pub enum KubeconfigSource {
     Yaml(String),
 }
 
-pub(super) fn load(options: &ConnectOptions) -> Result<(Config, Option<Intercept>), ConnectError> {
-    let (mut config, proxy) = match read(&options.kubeconfig)? {
-        Some(kubeconfig) => select(kubeconfig, options.context.as_deref())?,
-        None if options.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
-            let config = Config::incluster()
-                .map_err(|error| ConnectError::new("Using the Pod's service account", chain(&error)))?;
-            let proxy = proxy_for(&config.cluster_url, None);
-            (config, proxy)
-        }
-        None => return Err(ConnectError::new("No kubeconfig found", "set KUBECONFIG, or pass --kubeconfig FILE")),
+/// A cluster, the way to it, and who to be there.
+pub(super) struct Destination {
+    pub config: Config,
+    pub proxy: Option<Intercept>,
+    pub credentials: Option<Source>,
+}
+
+pub(super) fn load(options: &ConnectOptions) -> Result<Destination, ConnectError> {
+    let parts = read(&options.kubeconfig)?;
+    let mut destination = if !parts.is_empty() {
+        select(&parts, options.context.as_deref())?
+    } else if options.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
+        in_cluster()?
+    } else {
+        return Err(ConnectError::new("No kubeconfig found", "set KUBECONFIG, or pass --kubeconfig FILE"));
     };
-    let user = &mut config.auth_info;
+    let user = &mut destination.config.auth_info;
     if options.impersonate.is_some() {
         user.impersonate.clone_from(&options.impersonate);
     }
     if !options.impersonate_groups.is_empty() {
         user.impersonate_groups = Some(options.impersonate_groups.clone());
     }
-    // kube rereads a token file as it rotates, but would send a final line break as part of the token.
-    let padded = user
-        .token_file
-        .as_ref()
-        .and_then(|file| std::fs::read_to_string(file).ok())
-        .filter(|token| token.trim() != token);
-    if let Some(token) = padded {
-        user.token = Some(token.trim().into());
-    }
-    Ok((config, proxy))
+    Ok(destination)
 }
 
-/// `None` if there is no kubeconfig at all. A broken one is an error.
-fn read(source: &KubeconfigSource) -> Result<Option<Kubeconfig>, ConnectError> {
-    let paths: Vec<PathBuf> = match source {
+fn in_cluster() -> Result<Destination, ConnectError> {
+    let mut config = Config::incluster().map_err(|error| {
+        let cause = format!("{}; mount its token (automountServiceAccountToken), or set KUBECONFIG", chain(&error));
+        ConnectError::new("Using the Pod's service account", cause)
+    })?;
+    let stated = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
+    config.default_namespace = stated.unwrap_or_else(|| config.default_namespace.trim().to_owned());
+    let credentials = Source::take_from(&mut config.auth_info, None);
+    Ok(Destination { proxy: proxy_for(&config.cluster_url, None), config, credentials })
+}
+
+/// One of the kubeconfigs that are merged.
+struct Part {
+    file: Option<PathBuf>,
+    content: Kubeconfig,
+}
+
+/// Empty if there is no kubeconfig at all. A broken one is an error.
+fn read(source: &KubeconfigSource) -> Result<Vec<Part>, ConnectError> {
+    let files = match source {
         KubeconfigSource::Yaml(yaml) => {
-            return Kubeconfig::from_yaml(yaml).map(Some).map_err(|error| unreadable("--kubeconfig-yaml", &error));
+            let content = Kubeconfig::from_yaml(yaml).map_err(|error| unreadable("--kubeconfig-yaml", &error))?;
+            return Ok(vec![Part { file: None, content }]);
         }
-        KubeconfigSource::File(path) => return read_file(path).map(Some),
-        KubeconfigSource::Default => match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-            Some(list) => {
-                let existing: Vec<PathBuf> = std::env::split_paths(&list).filter(|path| may_exist(path)).collect();
-                if existing.is_empty() {
-                    return Err(ConnectError::new(
-                        format!("Reading kubeconfig {}", list.display()),
-                        "KUBECONFIG names no file that exists",
-                    ));
-                }
-                existing
-            }
-            None => std::env::home_dir()
-                .map(|home| home.join(".kube/config"))
-                .filter(|path| may_exist(path))
-                .into_iter()
-                .collect(),
-        },
+        KubeconfigSource::File(file) => vec![file.clone()],
+        KubeconfigSource::Default => default_files()?,
     };
-    paths.iter().try_fold(None, |earlier: Option<Kubeconfig>, path| {
-        let merged = earlier.unwrap_or_default().merge(read_file(path)?);
-        merged.map(Some).map_err(|error| unreadable(&path.display().to_string(), &error))
-    })
+    files.into_iter().map(read_file).collect()
+}
+
+fn default_files() -> Result<Vec<PathBuf>, ConnectError> {
+    let Some(list) = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) else {
+        let in_home = std::env::home_dir().map(|home| home.join(".kube/config"));
+        return Ok(in_home.into_iter().filter(|file| may_exist(file)).collect());
+    };
+    let existing: Vec<PathBuf> = std::env::split_paths(&list).filter(|file| may_exist(file)).collect();
+    if existing.is_empty() {
+        let doing = format!("Reading kubeconfig {}", list.display());
+        return Err(ConnectError::new(doing, "KUBECONFIG names no file that exists"));
+    }
+    Ok(existing)
 }
 
 fn may_exist(path: &Path) -> bool {
     path.try_exists().unwrap_or(true)
 }
 
-fn read_file(path: &Path) -> Result<Kubeconfig, ConnectError> {
-    let mut kubeconfig =
-        Kubeconfig::read_from(path).map_err(|error| unreadable(&path.display().to_string(), &error))?;
-    kubeconfig.current_context.take_if(|context| context.is_empty());
-    Ok(kubeconfig)
+fn read_file(file: PathBuf) -> Result<Part, ConnectError> {
+    let content = Kubeconfig::read_from(&file).map_err(|error| unreadable(&file.display().to_string(), &error))?;
+    if let Some(kind) = content.kind.as_deref().filter(|kind| !["", "Config"].contains(kind)) {
+        let doing = format!("Reading kubeconfig {}", file.display());
+        return Err(ConnectError::new(doing, format!("its kind is {kind}, not Config; name another file")));
+    }
+    Ok(Part { file: Some(file), content })
 }
 
 fn unreadable(name: &str, error: &KubeconfigError) -> ConnectError {
@@ -103,26 +114,32 @@ fn unreadable(name: &str, error: &KubeconfigError) -> ConnectError {
     ConnectError::new(format!("Reading kubeconfig {name}"), chain(error).lines().next().unwrap_or_default())
 }
 
-/// kube's own conversion also reads the proxy variables, and fails on forms that kubectl accepts.
-fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<(Config, Option<Intercept>), ConnectError> {
-    let Some(name) = context.or(kubeconfig.current_context.as_deref()) else {
+/// Of entries with one name, the first counts. kube's own conversion also reads the proxy variables, and fails on forms
+/// that kubectl accepts.
+fn select(parts: &[Part], context: Option<&str>) -> Result<Destination, ConnectError> {
+    let contents = || parts.iter().map(|part| &part.content);
+    let current = contents().filter_map(|content| content.current_context.as_deref()).find(|name| !name.is_empty());
+    let Some(name) = context.or(current) else {
         return Err(ConnectError::new("The kubeconfig has no current context", "pass --kubeconfig-context NAME"));
     };
     let failed = |cause: String| ConnectError::new(format!("Using kubeconfig context '{name}'"), cause);
-    let context = kubeconfig.contexts.into_iter().find(|named| named.name == name).and_then(|named| named.context);
-    let context =
-        context.ok_or_else(|| failed("there is no such context; `kubectl config get-contexts` lists them".into()))?;
-    let cluster =
-        kubeconfig.clusters.into_iter().find(|named| named.name == context.cluster).and_then(|named| named.cluster);
-    let cluster =
-        cluster.ok_or_else(|| failed(format!("its cluster '{}' is not in the kubeconfig", context.cluster)))?;
-    let user = kubeconfig.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+    let context = (contents().flat_map(|content| &content.contexts))
+        .find(|named| named.name == name)
+        .and_then(|named| named.context.clone())
+        .ok_or_else(|| failed("there is no such context; `kubectl config get-contexts` lists them".into()))?;
+    let cluster = (contents().flat_map(|content| &content.clusters))
+        .find(|named| named.name == context.cluster)
+        .and_then(|named| named.cluster.clone())
+        .ok_or_else(|| failed(format!("its cluster '{}' is not in the kubeconfig", context.cluster)))?;
+    let user = (parts.iter().flat_map(|part| part.content.auth_infos.iter().map(move |named| (part, named))))
+        .find(|(_, named)| Some(&named.name) == context.user.as_ref());
 
     let mut config =
         Config::new(server_of(&cluster).ok_or_else(|| failed("its cluster's server is not a URL".into()))?);
-    config.root_cert = authorities_of(&cluster)
-        .map_err(|error| failed(format!("its certificate authority cannot be read: {error}")))?;
-    config.auth_info = user.and_then(|named| named.auth_info).unwrap_or_default();
+    config.root_cert =
+        authorities(cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())
+            .map_err(|error| failed(format!("its certificate authority cannot be read: {error}")))?;
+    config.auth_info = user.and_then(|(_, named)| named.auth_info.clone()).unwrap_or_default();
     if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
         plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
     }
@@ -133,9 +150,11 @@ fn select(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<(Config, Opti
     config.disable_compression = cluster.disable_compression == Some(true);
     config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
     let stated_proxy = cluster.proxy_url.filter(|url| !url.is_empty());
+    let stored = user.and_then(|(part, named)| Some(StoredUser { file: part.file.clone()?, name: named.name.clone() }));
+    let credentials = Source::take_from(&mut config.auth_info, stored);
     match proxy_for(&config.cluster_url, stated_proxy.as_deref()) {
         None if stated_proxy.is_some() => Err(failed("its proxy-url is not an http, https or socks5 URL".into())),
-        proxy => Ok((config, proxy)),
+        proxy => Ok(Destination { config, proxy, credentials }),
     }
 }
 
@@ -144,11 +163,9 @@ fn server_of(cluster: &kube::config::Cluster) -> Option<Uri> {
     if server.contains("://") { server.parse() } else { format!("https://{server}").parse() }.ok()
 }
 
-/// `None` leaves it to the system's authorities.
-fn authorities_of(cluster: &kube::config::Cluster) -> Result<Option<Vec<Vec<u8>>>, tower::BoxError> {
-    let [data, file] = [&cluster.certificate_authority_data, &cluster.certificate_authority]
-        .map(|field| field.as_deref().filter(|text| !text.is_empty()));
-    let pem = match (data, file) {
+/// The certificates in base64 `data`, else in `file`. `None` leaves it to the system's authorities.
+pub(super) fn authorities(data: Option<&str>, file: Option<&str>) -> Result<Option<Vec<Vec<u8>>>, tower::BoxError> {
+    let pem = match (data.filter(|data| !data.is_empty()), file.filter(|file| !file.is_empty())) {
         (Some(data), _) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>())?,
         (None, Some(file)) => std::fs::read(file).map_err(|error| format!("{file}: {error}"))?,
         (None, None) => return Ok(None),

@@ -1,5 +1,6 @@
 //! Everything that talks to the API server: discovery, lists, watches, writes and retries.
 
+mod connections;
 mod credentials;
 mod discovery;
 mod error;
@@ -77,12 +78,12 @@ impl Cluster {
     /// Loads the kubeconfig and credentials. The connection itself opens in the background.
     ///
     /// # Errors
-    /// If the kubeconfig is missing or broken, or its credential plugin fails.
+    /// If the kubeconfig is missing or broken, or its credentials cannot be obtained.
     pub async fn connect(options: ConnectOptions) -> Result<Self, ConnectError> {
-        let (config, proxy) = kubeconfig::load(&options)?;
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let default_namespace = config.default_namespace.clone();
-        let transport = transport::Transport::new(config, proxy).await?;
+        let destination = kubeconfig::load(&options)?;
+        let server = destination.config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let default_namespace = destination.config.default_namespace.clone();
+        let transport = transport::Transport::new(destination, options.request_timeout).await?;
         Ok(Self(Arc::new(Shared {
             server,
             default_namespace,

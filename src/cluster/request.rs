@@ -16,10 +16,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::connections::Lane;
 use super::error::chain;
-use super::transport::Lane;
 use super::{ApiError, ApiErrorKind, Cluster};
 use crate::object::Resource;
+use crate::web;
 
 /// Leaves room among a connection's 100 streams for the lock's renewal.
 const MAX_IN_FLIGHT: usize = 96;
@@ -225,11 +226,11 @@ impl Cluster {
             .uri(&call.path)
             .extension(lane)
             .header(ACCEPT, call.accept)
-            .header(USER_AGENT, concat!("appctl/", env!("CARGO_PKG_VERSION")));
+            .header(USER_AGENT, web::USER_AGENT);
         if let Some((content_type, _)) = &call.body {
             request = request.header(CONTENT_TYPE, *content_type);
         }
-        let body = call.body.as_ref().map_or_else(Body::empty, |(_, bytes)| bytes.clone().into());
+        let body = call.body.as_ref().map(|(_, bytes)| bytes.clone());
         let request = request.body(body).map_err(|error| ApiError::new(ApiErrorKind::Invalid, error.to_string()))?;
 
         let started = Instant::now();

@@ -1,72 +1,131 @@
-//! The HTTP stack: kube's authentication over HTTP/2, which kube's own client does not speak.
+//! Sends a request with the caller's credentials, and renews those as they expire.
 
-use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use http::header::AUTHORIZATION;
-use http::{HeaderValue, Request, Response, Uri};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::legacy::connect::{Connection, HttpConnector};
+use http::{Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
 use kube::client::{Body, ConfigExt};
-use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
+use tower::{BoxError, ServiceBuilder, service_fn};
 use tower_http::decompression::DecompressionLayer;
 
 use super::ConnectError;
-use super::credentials::Plugin;
+use super::connections::{Connections, Lane};
+use super::credentials::{Credential, Source};
 use super::error::chain;
-use super::kubeconfig::is_loopback;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const PING_INTERVAL: Duration = Duration::from_secs(15);
-/// Large enough that a list never waits a round trip for more window.
-const STREAM_WINDOW: u32 = 16 << 20;
-
-/// A stream to the server, or to a proxy that may itself speak TLS.
-type Route = MaybeHttpsStream<TokioIo<TcpStream>>;
-type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
-type HttpClient = Client<Connector<MaybeHttpsStream<Route>>, Body>;
-
-/// Which connection carries a request. The server allows 100 streams on each, and a watch holds one for long.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) enum Lane {
-    #[default]
-    Requests,
-    Streams(usize),
-}
+use super::kubeconfig::{Destination, is_loopback};
 
 pub(super) struct Transport {
-    client: kube::Client,
-    plugin: Option<Plugin>,
-    lanes: Arc<Lanes>,
+    config: Config,
+    proxy: Option<Intercept>,
+    /// Locked during a renewal, so that many requests cause only one.
+    source: Option<tokio::sync::Mutex<Source>>,
+    timeout: Duration,
+    login: Mutex<Arc<Login>>,
 }
 
-struct Lanes {
-    server: Uri,
-    connector: Connector<MaybeHttpsStream<Route>>,
-    clients: Mutex<HashMap<Lane, Arc<OnceCell<HttpClient>>>>,
+/// A credential, and the connections that carry its certificate.
+struct Login {
+    credential: Credential,
+    stack: Stack,
+}
+
+/// kube's layers over our connections, since its own client speaks only HTTP/1.1.
+#[derive(Clone)]
+struct Stack {
+    client: kube::Client,
+    connections: Arc<Connections>,
 }
 
 impl Transport {
-    pub async fn new(mut config: Config, proxy: Option<Intercept>) -> Result<Self, ConnectError> {
-        let plugin = Plugin::start(&mut config.auth_info).await?;
+    pub async fn new(destination: Destination, timeout: Duration) -> Result<Self, ConnectError> {
+        let Destination { config, proxy, mut credentials } = destination;
+        let credential = match &mut credentials {
+            Some(source) => source.obtain(false, timeout).await?,
+            None => Credential::default(),
+        };
+        let stack = Stack::new(config.clone(), proxy.clone(), &credential)?;
+        let login = Mutex::new(Arc::new(Login { credential, stack }));
+        let transport = Self { config, proxy, source: credentials.map(Into::into), timeout, login };
+        transport.open(Lane::Requests);
+        Ok(transport)
+    }
+
+    /// Starts the handshake, so that it overlaps other work. A failure shows at the first request.
+    pub fn open(&self, lane: Lane) {
+        let connections = Arc::clone(&self.login().stack.connections);
+        tokio::spawn(async move { connections.client(lane).await });
+    }
+
+    pub async fn send(&self, request: Request<Option<Bytes>>) -> Result<Response<Body>, BoxError> {
+        let mut login = self.login();
+        let Some(source) = &self.source else { return login.send(request).await };
+        if login.credential.has_expired() {
+            login = self.renew(&mut *source.lock().await, &login, false).await?;
+        }
+        let response = login.send(request.clone()).await?;
+        if response.status() != StatusCode::UNAUTHORIZED || !login.credential.was_accepted.load(Ordering::Relaxed) {
+            return Ok(response);
+        }
+        // Not every credential says when it expires. The server has not acted on a request that it refuses this way.
+        let renewed = self.renew(&mut *source.lock().await, &login, true).await?;
+        renewed.send(request).await
+    }
+
+    fn login(&self) -> Arc<Login> {
+        Arc::clone(&self.login.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    async fn renew(
+        &self,
+        source: &mut Source,
+        old: &Arc<Login>,
+        was_refused: bool,
+    ) -> Result<Arc<Login>, ConnectError> {
+        if Arc::ptr_eq(old, &self.login()) {
+            let credential = source.obtain(was_refused, self.timeout).await?;
+            let stack = match credential.certificate == old.credential.certificate {
+                true => old.stack.clone(),
+                false => Stack::new(self.config.clone(), self.proxy.clone(), &credential)?,
+            };
+            *self.login.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(Login { credential, stack });
+        }
+        Ok(self.login())
+    }
+}
+
+impl Login {
+    async fn send(&self, request: Request<Option<Bytes>>) -> Result<Response<Body>, BoxError> {
+        let mut request = request.map(|body| body.map_or_else(Body::empty, Body::from));
+        request.headers_mut().extend(self.credential.bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
+        let response = self.stack.client.send(request).await.map_err(|error| match error {
+            kube::Error::Service(cause) => cause,
+            other => other.into(),
+        })?;
+        self.credential.was_accepted.fetch_or(response.status() != StatusCode::UNAUTHORIZED, Ordering::Relaxed);
+        Ok(response)
+    }
+}
+
+impl Stack {
+    fn new(mut config: Config, proxy: Option<Intercept>, credential: &Credential) -> Result<Self, ConnectError> {
+        if let Some(certificate) = &credential.certificate {
+            config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&certificate.chain));
+            config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&certificate.key).into());
+        }
         let failed = |error: BoxError| ConnectError::new("Using the kubeconfig's credentials", chain(&*error));
-        let connector = connector(&config, proxy).map_err(failed)?;
-        let lanes = Arc::new(Lanes { server: config.cluster_url.clone(), connector, clients: Mutex::default() });
+        let connections = Arc::new(Connections::new(&config, proxy).map_err(failed)?);
         let dispatch = service_fn({
-            let lanes = Arc::clone(&lanes);
+            let connections = Arc::clone(&connections);
             move |request: Request<Body>| {
-                let lanes = Arc::clone(&lanes);
+                let connections = Arc::clone(&connections);
                 async move {
-                    let client = lanes.client(request.extensions().get().copied().unwrap_or_default()).await?;
+                    let client = connections.client(request.extensions().get().copied().unwrap_or_default()).await?;
                     client.request(request).await.map_err(BoxError::from)
                 }
             }
@@ -79,87 +138,6 @@ impl Transport {
             .option_layer(config.auth_layer().map_err(|error| failed(error.into()))?)
             .layer(config.extra_headers_layer().map_err(|error| failed(error.into()))?)
             .service(dispatch);
-        let transport = Self { client: kube::Client::new(service, config.default_namespace), plugin, lanes };
-        transport.open(Lane::Requests);
-        Ok(transport)
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), connections })
     }
-
-    /// Starts the handshake, so that it overlaps other work. A failure shows at the first request.
-    pub fn open(&self, lane: Lane) {
-        let lanes = Arc::clone(&self.lanes);
-        tokio::spawn(async move { lanes.client(lane).await });
-    }
-
-    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
-        if let Some(plugin) = &self.plugin
-            && let Some(token) = plugin.token().await?
-        {
-            let mut header = HeaderValue::try_from(format!("Bearer {token}"))?;
-            header.set_sensitive(true);
-            request.headers_mut().insert(AUTHORIZATION, header);
-        }
-        self.client.send(request).await.map_err(|error| match error {
-            kube::Error::Service(cause) => cause,
-            other => other.into(),
-        })
-    }
-}
-
-impl Lanes {
-    async fn client(&self, lane: Lane) -> Result<HttpClient, BoxError> {
-        let cell = Arc::clone(self.clients.lock().unwrap_or_else(PoisonError::into_inner).entry(lane).or_default());
-        cell.get_or_try_init(|| self.connect()).await.cloned()
-    }
-
-    /// Connects first and builds the client second: one that does not know that the server speaks HTTP/2
-    /// opens a connection for each of its first requests.
-    async fn connect(&self) -> Result<HttpClient, BoxError> {
-        let stream = self.connector.clone().oneshot(self.server.clone()).await?;
-        let speaks_http2 = stream.connected().is_negotiated_h2();
-        let (first, connector) = (Arc::new(Mutex::new(Some(stream))), self.connector.clone());
-        let reuse_first = service_fn(move |uri: Uri| {
-            let (first, connector) = (first.lock().unwrap_or_else(PoisonError::into_inner).take(), connector.clone());
-            async move { if let Some(stream) = first { Ok(stream) } else { connector.oneshot(uri).await } }
-        });
-        Ok(Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            .http2_only(speaks_http2)
-            .http2_initial_stream_window_size(STREAM_WINDOW)
-            .http2_initial_connection_window_size(4 * STREAM_WINDOW)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .build(BoxCloneSyncService::new(reuse_first)))
-    }
-}
-
-fn connector(config: &Config, proxy: Option<Intercept>) -> Result<Connector<MaybeHttpsStream<Route>>, BoxError> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let tls = config.rustls_client_config()?;
-    let with_tls = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
-
-    let route: Connector<Route> = match proxy {
-        None => Connector::new(tcp.map_response(Route::Http).map_err(BoxError::from)),
-        Some(proxy) if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks5")) => {
-            let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
-            if let Some((user, password)) = proxy.raw_auth() {
-                socks = socks.with_auth(user.to_owned(), password.to_owned());
-            }
-            Connector::new(socks.map_response(Route::Http).map_err(BoxError::from))
-        }
-        Some(proxy) => {
-            let mut tunnel = Tunnel::new(proxy.uri().clone(), with_tls().enable_http1().wrap_connector(tcp));
-            if let Some(authorization) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(authorization.clone());
-            }
-            Connector::new(tunnel.map_err(BoxError::from))
-        }
-    };
-    let mut https = with_tls();
-    if let Some(name) = &config.tls_server_name {
-        https = https.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
-    }
-    Ok(Connector::new(https.enable_all_versions().wrap_connector(route)))
 }

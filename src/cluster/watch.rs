@@ -10,9 +10,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
+use super::connections::Lane;
 use super::list::{FEW_NAMESPACES, Listing};
 use super::request::Call;
-use super::transport::Lane;
 use super::{ApiError, ApiErrorKind, Backoff, Cluster, Detail, Query};
 use crate::object::{Decoded, Object, ObjectId};
 

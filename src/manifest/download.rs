@@ -1,16 +1,12 @@
 //! Fetches a manifest over HTTP.
 
-use std::error::Error;
-use std::iter;
-
-use reqwest::{Client, Url};
+use reqwest::Url;
 
 use super::ManifestError;
 use super::error::Problem;
 use super::input::Input;
 use super::limits::{Budget, MAX_INPUT_BYTES, URL_TIMEOUT};
-
-const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+use crate::web;
 
 pub(super) async fn get(url: &str, budget: &Budget) -> Result<Input, ManifestError> {
     // There is no telling which part of a malformed URL is a password, so none of it is shown.
@@ -23,12 +19,7 @@ pub(super) async fn get(url: &str, budget: &Budget) -> Result<Input, ManifestErr
 }
 
 async fn body(url: Url, budget: &Budget) -> Result<Vec<u8>, Problem> {
-    // This fails only if a provider is installed already, and any will do.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what the Kubernetes client uses")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // A Referer header would hand the query string to the target of a redirect.
-    let client = Client::builder().user_agent(USER_AGENT).timeout(URL_TIMEOUT).referer(false).build()?;
-    let mut response = client.get(url).send().await?;
+    let mut response = web::client().timeout(URL_TIMEOUT).build()?.get(url).send().await?;
     if !response.status().is_success() {
         return Err(Problem::Download(format!("the server answered {}", response.status())));
     }
@@ -44,13 +35,10 @@ async fn body(url: Url, budget: &Budget) -> Result<Vec<u8>, Problem> {
 }
 
 impl From<reqwest::Error> for Problem {
-    /// Keeps the innermost cause, such as "Connection refused", and drops the URL with its credentials.
     fn from(error: reqwest::Error) -> Self {
         if error.is_timeout() {
             return Self::Download(format!("timed out (the limit is {} s)", URL_TIMEOUT.as_secs()));
         }
-        let error = error.without_url();
-        let causes = iter::successors(error.source(), |&cause| cause.source());
-        Self::Download(causes.last().unwrap_or(&error).to_string())
+        Self::Download(web::cause(error))
     }
 }

@@ -4,8 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::thread;
 
+use http::Response;
+
 use crate::support::Sandbox;
 use crate::support::manifests::{config_map, service_account};
+use crate::support::mock_server::MockServer;
 
 /// Answers every request on a loopback port alike, and returns a URL there.
 fn serve(status: &str, body: &str) -> String {
@@ -66,4 +69,34 @@ fn a_url_that_answers_with_an_error_is_not_deployed() {
     let outcome = sandbox.appctl_without_writes(&format!("deploy -a app -f {url} -y"));
 
     outcome.exits_with(1).stderr_has(&url).stderr_has("404");
+}
+
+#[test]
+fn an_https_url_needs_a_certificate_that_the_system_trusts() {
+    let sandbox = Sandbox::new();
+    let server = MockServer::start(sandbox.plane().authority(), |_| Response::new(config_map("settings").to_string()));
+    let deploy_trusting = |authority: String| {
+        let deploy = sandbox.appctl(&format!("deploy -a app -y -f https://127.0.0.1:{}/app.yaml", server.port));
+        deploy.env("SSL_CERT_FILE", sandbox.write("trusted.pem", authority))
+    };
+
+    let other = rcgen::generate_simple_self_signed(["other.example.test".to_owned()]).unwrap().cert.pem();
+    deploy_trusting(other).fails().stderr_has("certificate");
+    sandbox.assert_nothing_deployed();
+
+    deploy_trusting(sandbox.plane().authority().pem()).succeeds();
+    assert_eq!(sandbox.kube.plain_config_maps(), ["settings"]);
+}
+
+#[test]
+fn a_suggested_command_does_not_repeat_the_credentials_in_a_url() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("old"));
+    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "old"), false));
+    let url = serve("200 OK", &config_map("new").to_string()).replace("//", "//reader:hunter2@") + "?token=hunter2";
+
+    for source in [format!("-f {url}"), format!("--file={url},{url}")] {
+        let refused = sandbox.appctl(&format!("deploy -a app {source} -y")).fails();
+        refused.has_line_with(&["/app.yaml", "--collateral=keep"]).never_mentions("hunter2");
+    }
 }

@@ -1,49 +1,81 @@
-//! An HTTP CONNECT proxy that leads to one loopback address, whatever host it is asked for.
+//! An HTTP CONNECT and SOCKS5 proxy that leads to one loopback port, whatever host it is asked for.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 
+const SOCKS_VERSION: u8 = 5;
+const SOCKS_IPV4: u8 = 1;
+
+type Client = BufReader<TcpStream>;
+
 pub struct Tunnel {
-    pub url: String,
-    request_lines: Arc<Mutex<Vec<String>>>,
+    address: SocketAddr,
+    requests: Arc<Mutex<Vec<String>>>,
     _runtime: Runtime,
 }
 
 impl Tunnel {
-    pub fn to(server: SocketAddr) -> Self {
+    pub fn to(port: u16) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let request_lines = Arc::default();
-        let log = Arc::clone(&request_lines);
+        let (address, requests) = (listener.local_addr().unwrap(), Arc::default());
+        let log = Arc::clone(&requests);
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(connect(client, server, Arc::clone(&log)));
+                tokio::spawn(connect(BufReader::new(client), port, Arc::clone(&log)));
             }
         });
-        Self { url, request_lines, _runtime: runtime }
+        Self { address, requests, _runtime: runtime }
     }
 
-    /// The first line of each request, such as `CONNECT host:443 HTTP/1.1`.
-    pub fn request_lines(&self) -> Vec<String> {
-        self.request_lines.lock().unwrap().clone()
+    pub fn url(&self, scheme: &str) -> String {
+        format!("{scheme}://{}", self.address)
+    }
+
+    /// `CONNECT host:port` or `SOCKS host:port` for each request.
+    pub fn requests(&self) -> Vec<String> {
+        self.requests.lock().unwrap().clone()
     }
 }
 
-async fn connect(client: TcpStream, server: SocketAddr, log: Arc<Mutex<Vec<String>>>) -> io::Result<()> {
-    let mut client = BufReader::new(client);
-    let mut head = (&mut client).lines();
-    let request_line = head.next_line().await?;
-    log.lock().unwrap().extend(request_line);
-    while head.next_line().await?.is_some_and(|line| !line.is_empty()) {}
+async fn connect(mut client: Client, port: u16, log: Arc<Mutex<Vec<String>>>) -> io::Result<()> {
+    let request = match client.fill_buf().await? {
+        [] => return Ok(()),
+        [SOCKS_VERSION, ..] => accept_socks(&mut client).await?,
+        _ => accept_http(&mut client).await?,
+    };
+    log.lock().unwrap().push(request);
+    copy_bidirectional(&mut client, &mut TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?).await.map(drop)
+}
 
-    let mut server = TcpStream::connect(server).await?;
+async fn accept_http(client: &mut Client) -> io::Result<String> {
+    let mut head = client.lines();
+    let request = head.next_line().await?.unwrap_or_default().replace(" HTTP/1.1", "");
+    while head.next_line().await?.is_some_and(|line| !line.is_empty()) {}
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
-    copy_bidirectional(&mut client, &mut server).await?;
-    Ok(())
+    Ok(request)
+}
+
+/// RFC 1928, without authentication.
+async fn accept_socks(client: &mut Client) -> io::Result<String> {
+    let (_version, _methods) = (client.read_u8().await?, counted_bytes(client).await?);
+    client.write_all(&[SOCKS_VERSION, 0]).await?;
+    let host = match client.read_u32().await?.to_be_bytes() {
+        [.., SOCKS_IPV4] => Ipv4Addr::from(client.read_u32().await?).to_string(),
+        _ => String::from_utf8_lossy(&counted_bytes(client).await?).into_owned(),
+    };
+    let port = client.read_u16().await?;
+    client.write_all(&[SOCKS_VERSION, 0, 0, SOCKS_IPV4, 0, 0, 0, 0, 0, 0]).await?;
+    Ok(format!("SOCKS {host}:{port}"))
+}
+
+async fn counted_bytes(client: &mut Client) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; client.read_u8().await?.into()];
+    client.read_exact(&mut bytes).await?;
+    Ok(bytes)
 }

@@ -20,8 +20,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use serde_json::{Value, json};
 
-use credentials::{AUDITED_GROUP, Credentials};
-pub use credentials::{Authority, User};
+use credentials::Credentials;
+pub use credentials::{AUDITED_GROUP, Authority, User};
 pub use programs::program;
 use supervisor::{Folder, Server};
 

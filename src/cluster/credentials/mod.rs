@@ -1,0 +1,108 @@
+//! The credentials that expire: token files, exec plugins and OIDC. The rest are left to kube.
+//!
+//! kube would run a plugin up to three times at the start, send a token file's line break, and spend an OIDC refresh
+//! token without saving its successor.
+
+mod oidc;
+mod plugin;
+
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use http::HeaderValue;
+use jiff::{SignedDuration, Timestamp};
+use kube::config::{AuthInfo, ExecConfig};
+use secrecy::ExposeSecret;
+
+pub(super) use self::oidc::StoredUser;
+use super::ConnectError;
+
+/// A credential is renewed this long before it expires, so that it does not expire on the way.
+const MARGIN: SignedDuration = SignedDuration::from_secs(1);
+
+/// The kubelet replaces a Pod's token well before it expires, and expects it to be read this often.
+const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_mins(1);
+
+/// A plugin may be waiting for a person to log in, so it gets this many times as long as a request.
+const PLUGIN_PATIENCE: u32 = 5;
+
+#[derive(Default)]
+pub(super) struct Credential {
+    pub bearer: Option<HeaderValue>,
+    pub certificate: Option<Certificate>,
+    expiry: Option<Timestamp>,
+    /// The server has taken it at least once, so a refusal means that it has lapsed.
+    pub was_accepted: AtomicBool,
+}
+
+/// A client certificate and its key, both in PEM.
+#[derive(PartialEq, Eq)]
+pub(super) struct Certificate {
+    pub chain: String,
+    pub key: String,
+}
+
+impl Credential {
+    fn of_token(token: &str, expiry: Option<Timestamp>) -> Result<Self, String> {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
+            .map_err(|_| "the token has a line break or another control character in it")?;
+        bearer.set_sensitive(true);
+        Ok(Self { bearer: Some(bearer), expiry, ..Self::default() })
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < MARGIN)
+    }
+}
+
+pub(super) enum Source {
+    TokenFile { path: String, last_read: Option<String> },
+    Plugin(Box<ExecConfig>),
+    Oidc(oidc::Provider),
+}
+
+impl Source {
+    /// Takes the source out of `user`, so that kube does not use it too.
+    pub fn take_from(user: &mut AuthInfo, stored: Option<StoredUser>) -> Option<Self> {
+        let plugin = user.exec.take();
+        if let Some(provider) = user.auth_provider.take_if(|provider| provider.name == "oidc") {
+            user.token = None;
+            Some(Self::Oidc(oidc::Provider { settings: provider.config, stored }))
+        } else if let Some(path) = user.token_file.take().filter(|path| !path.is_empty()) {
+            // As in kubectl, the file wins, and a token beside it serves while the file cannot be read.
+            let last_read = user.token.take().map(|token| token.expose_secret().to_owned());
+            Some(Self::TokenFile { path, last_read })
+        } else {
+            user.token.take_if(|token| token.expose_secret().is_empty());
+            plugin.filter(|_| user.token.is_none()).map(|plugin| Self::Plugin(Box::new(plugin)))
+        }
+    }
+
+    /// `was_refused` says that the server no longer takes the last credential, whatever its expiry.
+    pub async fn obtain(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, ConnectError> {
+        match self {
+            Self::TokenFile { path, last_read } => read_token(path, last_read)
+                .map_err(|cause| ConnectError::new(format!("Reading the token file {path}"), cause)),
+            Self::Plugin(config) => {
+                plugin::run(config, timeout.saturating_mul(PLUGIN_PATIENCE)).await.map_err(|cause| {
+                    let program = config.command.as_deref().unwrap_or_default();
+                    ConnectError::new(format!("Running the credential plugin '{program}'"), cause)
+                })
+            }
+            Self::Oidc(provider) => provider
+                .credential(was_refused, timeout)
+                .await
+                .map_err(|cause| ConnectError::new("Refreshing the kubeconfig's OIDC token", cause)),
+        }
+    }
+}
+
+/// A file may be removed once it has been read, to limit its exposure.
+fn read_token(path: &str, last_read: &mut Option<String>) -> Result<Credential, String> {
+    let token = match std::fs::read_to_string(path) {
+        Ok(token) if !token.trim().is_empty() => last_read.insert(token),
+        Ok(_) => last_read.as_ref().ok_or("it is empty; write the token to it, or correct the kubeconfig")?,
+        Err(error) => last_read.as_ref().ok_or_else(|| format!("{error}; correct the kubeconfig"))?,
+    };
+    Credential::of_token(token, Timestamp::now().checked_add(TOKEN_FILE_LIFETIME).ok())
+}

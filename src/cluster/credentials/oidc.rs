@@ -1,0 +1,121 @@
+//! The kubeconfig's `oidc` auth provider.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use itertools::Itertools;
+use jiff::Timestamp;
+use reqwest::{Certificate, Client, RequestBuilder};
+use serde_json::Value;
+use tower::BoxError;
+
+use super::Credential;
+use crate::cluster::kubeconfig::authorities;
+use crate::diff::to_yaml;
+use crate::object::json::{put, text};
+use crate::{manifest, web};
+
+const ID_TOKEN: &str = "id-token";
+const REFRESH_TOKEN: &str = "refresh-token";
+
+/// A user's entry in a kubeconfig file.
+pub(in crate::cluster) struct StoredUser {
+    pub file: PathBuf,
+    pub name: String,
+}
+
+pub(in crate::cluster) struct Provider {
+    pub(super) settings: HashMap<String, String>,
+    pub(super) stored: Option<StoredUser>,
+}
+
+impl Provider {
+    pub(super) async fn credential(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, String> {
+        if let Some(valid) = self.current().filter(|current| !was_refused && !current.has_expired()) {
+            return Ok(valid);
+        }
+        let reply = self.refresh(timeout).await?;
+        for (setting, field) in [(ID_TOKEN, "id_token"), (REFRESH_TOKEN, "refresh_token")] {
+            self.settings.extend(reply[field].as_str().map(|token| (setting.to_owned(), token.to_owned())));
+        }
+        // A provider may honour each refresh token only once. A kubeconfig that is read-only still serves this run.
+        let _ = self.save();
+        self.current().filter(|_| reply["id_token"].is_string()).ok_or("the provider sent no ID token".to_owned())
+    }
+
+    fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn current(&self) -> Option<Credential> {
+        let token = self.setting(ID_TOKEN)?;
+        let claims: Value =
+            serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+        let expiry = claims["exp"].as_f64().and_then(|seconds| Timestamp::from_second(seconds as i64).ok());
+        Credential::of_token(token, expiry).ok()
+    }
+
+    async fn refresh(&self, timeout: Duration) -> Result<Value, String> {
+        let required = |name: &str| self.setting(name).ok_or_else(|| format!("there is no {name}; log in again"));
+        let (refresh_token, issuer, id) =
+            (required(REFRESH_TOKEN)?, required("idp-issuer-url")?, required("client-id")?);
+        let client = self.client(timeout).map_err(|error| format!("its idp-certificate-authority: {error}"))?;
+        let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        let endpoints = ask(client.get(discovery)).await.map_err(|cause| format!("{issuer}: {cause}"))?;
+        let request = client.post(text(&endpoints["token_endpoint"]));
+        let grant = [("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
+        let encoded = |value: &str| form_urlencoded::byte_serialize(value.as_bytes()).join("");
+        let request = match self.setting("client-secret") {
+            Some(secret) => request.basic_auth(encoded(id), Some(encoded(secret))).form(&grant),
+            None => request.form(&[&grant[..], &[("client_id", id)]].concat()),
+        };
+        ask(request).await.map_err(|cause| format!("{issuer}: {cause}; log in again"))
+    }
+
+    fn client(&self, timeout: Duration) -> Result<Client, BoxError> {
+        let mut client = web::client().timeout(timeout);
+        let stated =
+            authorities(self.setting("idp-certificate-authority-data"), self.setting("idp-certificate-authority"))?;
+        if let Some(stated) = stated {
+            let certificates: Vec<Certificate> = stated.iter().map(|der| Certificate::from_der(der)).try_collect()?;
+            client = client.tls_certs_only(certificates);
+        }
+        Ok(client.build()?)
+    }
+
+    /// Replaces the file whole, so that neither a crash nor a reader meets half of it.
+    fn save(&self) -> Result<(), BoxError> {
+        let Some(StoredUser { file, name }) = &self.stored else { return Ok(()) };
+        let file = file.canonicalize()?;
+        let permissions = file.metadata()?.permissions();
+        let Some(folder) = file.parent().filter(|_| !permissions.readonly()) else { return Ok(()) };
+        let mut documents = manifest::parse("kubeconfig", &encoding_rs::UTF_8.decode(&std::fs::read(&file)?).0)?;
+        let lists = documents.iter_mut().filter_map(|document| document.value.get_mut("users")?.as_array_mut());
+        let user = lists.flatten().find(|user| user["name"] == *name).ok_or("the user has been removed")?;
+        for (setting, token) in [ID_TOKEN, REFRESH_TOKEN].iter().filter_map(|key| Some((key, self.setting(key)?))) {
+            put(user, &["user", "auth-provider", "config", setting], token);
+        }
+        let mut replacement = tempfile::NamedTempFile::new_in(folder)?;
+        replacement.write_all(documents.iter().map(|document| to_yaml(&document.value)).join("---\n").as_bytes())?;
+        replacement.as_file().set_permissions(permissions)?;
+        replacement.as_file().sync_all()?;
+        replacement.persist(&file)?;
+        Ok(())
+    }
+}
+
+/// Of a refusal only the standard code is kept, since its description may quote a token.
+async fn ask(request: RequestBuilder) -> Result<Value, String> {
+    let response = request.send().await.map_err(web::cause)?;
+    let status = response.status();
+    match response.json::<Value>().await {
+        Ok(reply) if status.is_success() => Ok(reply),
+        Err(_) if status.is_success() => Err("the answer is not JSON".to_owned()),
+        reply => {
+            Err(format!("it answered {status} {}", text(&reply.unwrap_or_default()["error"])).trim_end().to_owned())
+        }
+    }
+}

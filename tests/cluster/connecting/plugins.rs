@@ -1,0 +1,148 @@
+//! Exec credential plugins.
+
+use std::convert::identity;
+use std::fs;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    DEPLOY, account_token, assert_both_connect, assert_both_refuse, assert_outlives_token, sandbox, with_user,
+};
+use crate::support::Sandbox;
+use crate::support::control_plane::AUDITED_GROUP;
+use crate::support::manifests::ALL_RIGHTS;
+
+/// Makes the sandbox's user an exec plugin that runs the shell `script`.
+fn use_plugin(sandbox: &Sandbox, script: &str) {
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "/bin/sh",
+        "args": ["-c", script],
+        "env": [{"name": "RUNS", "value": sandbox.path("runs")}],
+        "interactiveMode": "Never",
+    });
+    sandbox.write("kubeconfig", with_user(sandbox, json!({"exec": exec})));
+}
+
+/// From now on, the sandbox's plugin gives a credential with `status`.
+fn issue(sandbox: &Sandbox, status: &Value) {
+    let credential =
+        json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": status});
+    sandbox.write("credential", credential);
+    use_plugin(sandbox, "echo >>\"$RUNS\"; /bin/cat credential");
+}
+
+/// Deploys with a plugin whose credential has `status`, and returns how often the plugin ran.
+fn plugin_runs(sandbox: &Sandbox, status: &Value) -> usize {
+    issue(sandbox, status);
+    assert_both_connect(sandbox, |command| {
+        // Emptied for each program, so that only appctl's runs are left.
+        sandbox.write("runs", "");
+        command
+    });
+    runs(sandbox)
+}
+
+fn runs(sandbox: &Sandbox) -> usize {
+    fs::read_to_string(sandbox.path("runs")).unwrap().lines().count()
+}
+
+#[test]
+fn an_exec_plugin_runs_once_for_a_command() {
+    let sandbox = sandbox();
+    let status = json!({"token": sandbox.plane().admin().token, "expirationTimestamp": "2999-01-01T00:00:00Z"});
+
+    assert_eq!(plugin_runs(&sandbox, &status), 1);
+}
+
+#[test]
+fn an_exec_plugin_may_give_a_client_certificate() {
+    let sandbox = sandbox();
+    let holder = sandbox.plane().authority().client_certificate("holder", "system:masters");
+    let status = json!({"clientCertificateData": holder.certificate, "clientKeyData": holder.key});
+
+    assert_eq!(plugin_runs(&sandbox, &status), 1);
+}
+
+#[test]
+fn an_exec_plugin_runs_again_when_its_token_has_expired() {
+    let sandbox = sandbox();
+    let status = json!({"token": sandbox.plane().admin().token, "expirationTimestamp": "2001-01-01T00:00:00Z"});
+
+    assert!(plugin_runs(&sandbox, &status) > 1);
+}
+
+#[test]
+fn a_failing_exec_plugin_gets_its_message_through() {
+    let sandbox = sandbox();
+    // In two parts, so that an error which only repeats the command line does not count.
+    use_plugin(&sandbox, "printf '%s %s' 'please log' 'in again' >&2; exit 1");
+
+    assert_both_refuse(&sandbox, identity).stderr_has("please log in again");
+}
+
+#[test]
+fn an_exec_plugin_runs_once_more_when_its_token_lapses_unannounced() {
+    let sandbox = sandbox();
+    let token = account_token(&sandbox);
+    issue(&sandbox, &json!({"token": token}));
+
+    assert_outlives_token(&sandbox, &token, || issue(&sandbox, &json!({"token": sandbox.plane().admin().token})));
+
+    assert_eq!(runs(&sandbox), 2);
+}
+
+#[test]
+fn an_exec_plugin_whose_token_never_worked_is_not_asked_again() {
+    let sandbox = sandbox();
+    issue(&sandbox, &json!({"token": "not-a-known-token"}));
+
+    sandbox.appctl(DEPLOY).fails().stderr_has("Unauthorized").never_mentions("not-a-known-token");
+
+    assert_eq!(runs(&sandbox), 1);
+}
+
+#[test]
+fn an_expired_certificate_is_replaced_by_the_plugins_next() {
+    let sandbox = sandbox();
+    let successor = sandbox.user_with_role(ALL_RIGHTS);
+    let issue_certificate = |user: &str, group: &str, expiry: &str| {
+        let holder = sandbox.plane().authority().client_certificate(user, group);
+        let status = json!({"clientCertificateData": holder.certificate, "clientKeyData": holder.key, "expirationTimestamp": expiry});
+        issue(&sandbox, &status);
+    };
+    issue_certificate("first", "system:masters", "2001-01-01T00:00:00Z");
+    let mut running = sandbox.appctl("deploy -a app -f app.yaml").spawn_until_prompt();
+
+    issue_certificate(&successor.name, AUDITED_GROUP, "2999-01-01T00:00:00Z");
+    running.answer("y");
+
+    running.finish().exits_with(0);
+    assert!(sandbox.writes_by(&successor).contains(&"patch configmaps/settings".to_owned()));
+}
+
+#[test]
+fn a_plugin_that_is_not_installed_shows_its_hint() {
+    let sandbox = sandbox();
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "./absent-plugin",
+        "installHint": "ask the platform team for it",
+        "interactiveMode": "Never",
+    });
+    sandbox.write("kubeconfig", with_user(&sandbox, json!({"exec": exec})));
+
+    assert_both_refuse(&sandbox, identity).stderr_has("absent-plugin").stderr_has("ask the platform team for it");
+}
+
+#[test]
+fn a_plugin_that_hangs_is_ended() {
+    let sandbox = sandbox();
+    // It shares appctl's stderr, so the command ends only if the plugin does.
+    use_plugin(&sandbox, "exec /bin/sleep 60");
+
+    let list = sandbox.appctl("list --request-timeout 100ms").timeout(Duration::from_secs(25));
+
+    list.fails().stderr_has("gave no answer");
+}
