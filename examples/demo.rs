@@ -12,10 +12,9 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, io};
 
 use console::style;
-use serde_json::Value;
-
 use control_plane::{ControlPlane, Options};
 use pod_player::PodPlayer;
+use serde_json::Value;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -36,6 +36,8 @@ pub mod app;
 pub mod cli;
 pub mod cluster;
 pub mod diff;
+#[cfg(test)]
+mod layers;
 pub mod manifest;
 pub mod object;
 pub mod plan;

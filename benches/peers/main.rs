@@ -23,7 +23,6 @@ mod tool;
 use std::{env, io, thread};
 
 use clap::Parser;
-
 use options::{Options, Section};
 use rig::Rig;
 

@@ -4,8 +4,8 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::lock::retrying;
-use super::record::{AppChange, HISTORY_BY_LABEL, Record, config_maps};
-use super::{App, Error};
+use super::record::{HISTORY_BY_LABEL, Record, config_maps};
+use super::{App, AppChange, Error};
 use crate::cluster::{ApiError, ApiErrorKind, Detail, Guard, Mode, Query};
 use crate::object::json::text;
 use crate::object::{Object, Selector, keys, random_suffix};

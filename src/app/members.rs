@@ -10,6 +10,7 @@ use super::{App, Error};
 use crate::cluster::{ApiErrorKind, Detail, Query, Search};
 use crate::object::{Catalog, Extent, Gap, GroupKind, Inventory, Object, Resource, Selector, Survey, keys, kinds};
 use crate::plan::Membership;
+use crate::rules::annotations::OWNED_FOR_DELETION;
 use crate::run::surroundings::unavailable_groups;
 
 /// What is known about an app before its objects are listed.
@@ -47,9 +48,12 @@ impl App {
             self.search_kinds(catalog.searchable().collect(), &membership.selector, &namespaces, true).await?;
         self.search_each_namespace(catalog, &membership.selector, &namespaces, &mut found).await?;
         // kapp's record does not say which kind is in which namespace, so a place that was seen to be empty is dropped.
-        let mut located = Inventory::of(found.objects.iter().filter(|object| {
-            membership.is_member(object) || object.has_annotation(crate::rules::annotations::OWNED_FOR_DELETION)
-        }));
+        let mut located = Inventory::of(
+            found
+                .objects
+                .iter()
+                .filter(|object| membership.is_member(object) || object.has_annotation(OWNED_FOR_DELETION)),
+        );
         found.gaps.extend(unavailable_groups(catalog));
         for (kind, namespaces) in &inventory.0 {
             let is_unseen = |namespace: &&String| {

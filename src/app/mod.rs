@@ -5,25 +5,30 @@ mod deploy;
 mod error;
 mod history;
 mod inspect;
+mod last_run;
+mod list;
 mod lock;
 mod logs;
 mod members;
 mod operation;
 mod record;
 mod rename;
+mod volumes;
+mod why;
 
 use std::sync::Arc;
-
-use tokio_util::sync::CancellationToken;
 
 pub use delete::DeleteOptions;
 pub use deploy::{DeployLogs, DeployOptions, Input, Preflight};
 pub use error::Error;
 pub use history::HistoryEntry;
-pub use inspect::{AppSummary, Explanation, Inspection, Item};
+pub use inspect::{Inspection, Item};
+pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
+pub use list::AppSummary;
 pub use logs::LogOptions;
 pub use operation::{ChangeOptions, Operation};
-pub use record::{AppChange, LastError, LastOperation, OperationState, Verb};
+use tokio_util::sync::CancellationToken;
+pub use why::Explanation;
 
 use crate::cluster::Cluster;
 use crate::object::{Selector, is_dns_label, is_dns_subdomain};

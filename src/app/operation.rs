@@ -8,17 +8,15 @@ use tokio::time::Instant;
 
 use super::delete::Deletion;
 use super::deploy::Deployment;
+use super::last_run::{AppChange, LastOperation, OperationState, Verb};
 use super::lock::Lock;
-use super::record::{AppChange, LastError, LastOperation, OperationState, Record, Verb};
+use super::record::Record;
 use super::{App, Error};
-use crate::object::Catalog;
+use crate::object::{Catalog, Object, kinds};
 use crate::plan::fallout::Subject;
 use crate::plan::{Action, Change, Consent, Op, Plan, Wait};
 use crate::rules::{DiffFilter, Filter};
-use crate::run::{Run, RunOptions, Tally};
-
-/// The record keeps this many characters of an error.
-const ERROR_LENGTH: usize = 1000;
+use crate::run::{Run, RunOptions};
 
 /// What deploy and delete have in common.
 #[derive(Clone, Debug)]
@@ -57,7 +55,7 @@ impl Default for ChangeOptions {
 }
 
 impl ChangeOptions {
-    pub(super) fn selects_removal(&self, live: &crate::object::Object) -> bool {
+    pub(super) fn selects_removal(&self, live: &Object) -> bool {
         self.filter.matches(live) && self.diff_filter.matches("delete", None, Some(live))
     }
 
@@ -180,27 +178,10 @@ impl Operation {
     }
 }
 
-/// Notes in the record how the run ended.
-pub(super) fn conclude(record: &mut Record, tally: Tally, outcome: &Result<(), Error>) {
-    let change = &mut record.spec.last_change;
-    if change.successful != Some(true) || outcome.is_err() {
-        (change.finished_at, change.successful) = (Some(Timestamp::now()), Some(outcome.is_ok()));
-    }
-    if let Some(operation) = &mut record.operation {
-        operation.done = tally.done;
-        operation.state = if outcome.is_ok() { OperationState::Succeeded } else { OperationState::Failed };
-        operation.error = outcome.as_ref().err().map(|error| LastError {
-            code: error.code(),
-            message: error.to_string().chars().take(ERROR_LENGTH).collect(),
-        });
-    }
-}
-
 /// Whether the run will have to watch anything.
-pub(super) fn may_watch(plan: &Plan) -> bool {
+fn may_watch(plan: &Plan) -> bool {
     plan.changes.iter().any(|change| {
-        change.wait != Wait::None
-            && (change.action == Action::Cascade || !change.object.is_any(crate::object::kinds::INERT))
+        change.wait != Wait::None && (change.action == Action::Cascade || !change.object.is_any(kinds::INERT))
     })
 }
 

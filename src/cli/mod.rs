@@ -6,6 +6,7 @@ mod exit;
 mod flags;
 mod output;
 mod session;
+mod signals;
 mod spelling;
 
 use std::ffi::OsString;
@@ -105,31 +106,10 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         program,
     };
     let outcome = runtime.block_on(async {
-        tokio::spawn(cancel_on_signal(session.cancel.clone()));
+        tokio::spawn(signals::cancel_on_signal(session.cancel.clone()));
         command.run(&session).await
     });
     // A thread may still be reading the prompt's answer.
     runtime.shutdown_background();
     ui.finish(outcome)
-}
-
-/// The first signal asks for a clean stop; the second does not ask.
-async fn cancel_on_signal(cancel: CancellationToken) {
-    stop_signal().await;
-    cancel.cancel();
-    stop_signal().await;
-    std::process::exit(exit::INTERRUPTED.into());
-}
-
-async fn stop_signal() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
-        tokio::select! {
-            _ = terminate.recv() => return,
-            Ok(()) = tokio::signal::ctrl_c() => return,
-        }
-    }
-    if tokio::signal::ctrl_c().await.is_err() {
-        std::future::pending::<()>().await;
-    }
 }

@@ -8,18 +8,20 @@ mod kubeconfig;
 mod list;
 mod queries;
 mod request;
+mod traffic;
 mod transport;
 mod watch;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 pub use error::{ApiError, ApiErrorKind, ConnectError};
 pub use kubeconfig::KubeconfigSource;
 pub(crate) use list::{Detail, Query, Search};
-pub(crate) use request::Backoff;
 pub use request::RequestTrace;
+pub(crate) use traffic::Backoff;
 pub(crate) use watch::{Sighting, Watches};
 pub(crate) use write::{Deletion, Guard, Mode};
 
@@ -70,7 +72,9 @@ struct Shared {
     server: String,
     default_namespace: String,
     transport: transport::Transport,
-    traffic: request::Traffic,
+    traffic: traffic::Traffic,
+    /// The server's clock at its last reply, in Unix seconds.
+    server_time: AtomicI64,
     options: ConnectOptions,
 }
 
@@ -88,7 +92,8 @@ impl Cluster {
             server,
             default_namespace,
             transport,
-            traffic: request::Traffic::default(),
+            traffic: traffic::Traffic::default(),
+            server_time: AtomicI64::default(),
             options,
         })))
     }

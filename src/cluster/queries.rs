@@ -72,7 +72,7 @@ impl Cluster {
         let tail = tail.map(|lines| lines.to_string()).unwrap_or_default();
         let parameters = [("container", container), ("tailLines", &tail), ("follow", if follow { "true" } else { "" })];
         let target = path(&Resource::core(kinds::POD, "pods"), pod.namespace(), &[pod.name(), "log"], &parameters);
-        let lines = self.lines(&Call { accept: "*/*", ..Call::get(target) }, self.stream_lane()).await?;
+        let lines = self.lines(&Call { accept: "*/*", ..Call::get(target) }, self.0.traffic.stream_lane()).await?;
         Ok(lines.map(|line| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned()))
     }
 }

@@ -1,7 +1,6 @@
 //! One request: its address, its place in the queue, its deadline and its retries.
 
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,17 +12,14 @@ use jiff::Timestamp;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::connections::Lane;
 use super::error::chain;
-use super::{ApiError, ApiErrorKind, Cluster};
+use super::{ApiError, ApiErrorKind, Backoff, Cluster};
 use crate::object::Resource;
 use crate::web;
 
-/// Leaves room among a connection's 100 streams for the lock's renewal.
-const MAX_IN_FLIGHT: usize = 96;
 /// How often a read is tried before its error is believed. Writes are retried by the runner.
 const READ_ATTEMPTS: u32 = 4;
 /// A reply of this size is decoded on another thread.
@@ -41,46 +37,6 @@ pub struct RequestTrace<'a> {
     pub status: Option<u16>,
     /// Until the reply's headers came.
     pub elapsed: Duration,
-}
-
-/// Growing pauses between attempts.
-pub(crate) struct Backoff(Duration);
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self(Duration::from_millis(20))
-    }
-}
-
-impl Backoff {
-    pub async fn pause(&mut self) {
-        sleep(self.0).await;
-        self.0 = (self.0 * 2).min(Duration::from_secs(1));
-    }
-}
-
-/// What all requests of one client share.
-pub(super) struct Traffic {
-    slots: Semaphore,
-    /// When the server last asked us to come back.
-    resume_at: Mutex<Instant>,
-    /// When the rate limit's bucket will be full again.
-    refilled_at: Mutex<Instant>,
-    streams_opened: AtomicUsize,
-    /// The server's clock at its last reply, in Unix seconds.
-    server_time: AtomicI64,
-}
-
-impl Default for Traffic {
-    fn default() -> Self {
-        Self {
-            slots: Semaphore::new(MAX_IN_FLIGHT),
-            resume_at: Mutex::new(Instant::now()),
-            refilled_at: Mutex::new(Instant::now()),
-            streams_opened: AtomicUsize::new(0),
-            server_time: AtomicI64::new(0),
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -162,42 +118,20 @@ impl Cluster {
                 return Err(error);
             }
             if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
-                *self.0.traffic.resume_at.lock().unwrap_or_else(PoisonError::into_inner) =
-                    Instant::now() + pause.min(patience);
+                self.0.traffic.pause_for(pause.min(patience));
             }
             backoff.pause().await;
         }
     }
 
     async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
-        let _slot = if call.is_urgent { None } else { self.await_turn().await };
+        let _slot = if call.is_urgent { None } else { self.0.traffic.await_turn(self.0.options.rate_limit).await };
         self.in_time(async {
             let (head, body) = self.exchange(call, Lane::Requests).await?.into_parts();
             let body = body.collect().await.map_err(|error| self.unreachable(&chain(&error)))?.to_bytes();
             Ok(Reply { body, warnings: warnings(&head.headers) })
         })
         .await
-    }
-
-    async fn await_turn(&self) -> Option<tokio::sync::SemaphorePermit<'_>> {
-        let traffic = &self.0.traffic;
-        let slot = traffic.slots.acquire().await.ok();
-        let mut turn = *traffic.resume_at.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((per_second, burst)) = self.0.options.rate_limit {
-            let interval = Duration::try_from_secs_f64(per_second.recip()).unwrap_or_default();
-            let mut refilled_at = traffic.refilled_at.lock().unwrap_or_else(PoisonError::into_inner);
-            *refilled_at = Instant::now().max(*refilled_at) + interval;
-            turn = turn.max(refilled_at.checked_sub(interval.saturating_mul(burst)).unwrap_or(turn));
-        }
-        if turn > Instant::now() {
-            sleep_until(turn).await;
-        }
-        slot
-    }
-
-    /// A connection for a new series of long-lived requests.
-    pub(super) fn stream_lane(&self) -> Lane {
-        Lane::Streams(self.0.traffic.streams_opened.fetch_add(1, Ordering::Relaxed) / MAX_IN_FLIGHT)
     }
 
     /// Starts the handshake of the connection that watches will use.
@@ -248,7 +182,7 @@ impl Cluster {
         if let Some(date) = header(response.headers(), &DATE)
             .and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok())
         {
-            self.0.traffic.server_time.store(date.as_second(), Ordering::Relaxed);
+            self.0.server_time.store(date.as_second(), Ordering::Relaxed);
         }
         if response.status().is_success() {
             return Ok(response);
@@ -274,7 +208,7 @@ impl Cluster {
 
     /// The server's clock at its last reply, to the second.
     pub(crate) fn server_time(&self) -> Timestamp {
-        Timestamp::from_second(self.0.traffic.server_time.load(Ordering::Relaxed)).unwrap_or_default()
+        Timestamp::from_second(self.0.server_time.load(Ordering::Relaxed)).unwrap_or_default()
     }
 }
 

@@ -201,7 +201,8 @@ fn version_of(resource_version: &str) -> u64 {
 
 /// Lists and watches in turn. Where the watch is refused, what remains is polling with backoff.
 async fn follow(cluster: Cluster, query: Query, feed: Arc<Feed>) {
-    let (lane, mut backoff, mut watch_from) = (cluster.stream_lane(), Backoff::default(), Some(Instant::now()));
+    let (lane, mut backoff, mut watch_from) =
+        (cluster.0.traffic.stream_lane(), Backoff::default(), Some(Instant::now()));
     loop {
         let listing = cluster.list(&query).await;
         let version = listing.as_ref().map(|listing| listing.version.clone()).unwrap_or_default();

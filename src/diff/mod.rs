@@ -5,10 +5,9 @@ mod view;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use mask::{Masker, redact};
 use serde_json::Value;
 use similar::{Algorithm, ChangeTag, TextDiff};
-
-pub(crate) use mask::{Masker, redact};
 pub(crate) use view::{strip_bookkeeping, strip_nested_labels, visible};
 
 /// After this long, a correct but longer diff is good enough.

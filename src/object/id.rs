@@ -1,7 +1,6 @@
 //! What tells one object from another.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -101,7 +100,5 @@ pub(crate) fn is_dns_subdomain(name: &str) -> bool {
 
 /// Five characters of the sort that the server appends to a `generateName`.
 pub(crate) fn random_suffix() -> String {
-    const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
-    let random = RandomState::new().hash_one(()).to_le_bytes();
-    random[..5].iter().map(|byte| char::from(ALPHABET[usize::from(*byte) % ALPHABET.len()])).collect()
+    (0..5).filter_map(|_| fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789")).map(|byte| char::from(*byte)).collect()
 }

@@ -12,16 +12,15 @@ mod survey;
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde_json::Value;
-
 pub(crate) use catalog::{Catalog, Resource};
 pub(crate) use decode::{Decoded, FieldManager};
 pub use id::{GroupKind, ObjectId};
 pub(crate) use id::{is_dns_label, is_dns_subdomain, random_suffix};
+use jiff::Timestamp;
 use json::{items, text};
 pub use selector::Selector;
 pub(crate) use selector::is_qualified_name;
+use serde_json::Value;
 pub use survey::Gap;
 pub(crate) use survey::{Extent, Inventory, Survey};
 

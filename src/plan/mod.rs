@@ -15,6 +15,7 @@ mod membership;
 pub(crate) mod normalise;
 pub(crate) mod order;
 pub(crate) mod removal;
+mod shown;
 pub(crate) mod upsert;
 pub(crate) mod versioned;
 pub(crate) mod volumes;
@@ -22,8 +23,8 @@ pub(crate) mod volumes;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use change::Timing;
 pub use change::{Action, Adoption, Cause, Change, Op, Volume, Wait};
-pub(crate) use change::{Timing, shown_yaml};
 pub use drawing::GraphFormat;
 pub use fields::Drift;
 pub use graph::Cycle;
@@ -31,6 +32,7 @@ pub use input::{AllowedScopes, Placement};
 pub(crate) use membership::Membership;
 pub use order::Prune;
 pub use removal::{Consent, Kept, Refusal};
+pub(crate) use shown::shown_yaml;
 
 use crate::manifest::Origin;
 use crate::object::{Gap, Object};

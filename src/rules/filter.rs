@@ -7,8 +7,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::config::{canonical, explain};
 use super::parse_duration;
+use super::spelling::{canonical, explain};
 use crate::object::{Object, Selector};
 
 /// Tests on one object. Every field must pass; within a field, any value may.

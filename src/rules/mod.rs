@@ -7,8 +7,7 @@ mod filter;
 mod matcher;
 mod ordering;
 mod path;
-
-use serde_json::{Value, json};
+mod spelling;
 
 pub use annotations::{Collateral, UpdateStrategy};
 pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, WaitRule};
@@ -16,6 +15,7 @@ pub use defaults::default_config;
 pub use filter::{DiffFilter, Filter, ResourceFilter, parse_age};
 pub(crate) use ordering::{ChangeRule, Side};
 pub(crate) use path::{Location, Path};
+use serde_json::{Value, json};
 
 use crate::object::Object;
 use crate::object::json::{entries, text};
@@ -50,7 +50,7 @@ impl Rules {
 
     /// Appends the rules of one `Config` document.
     pub(crate) fn add(&mut self, document: &Value) -> Result<(), String> {
-        let document = config::canonical(document);
+        let document = spelling::canonical(document);
         self.config.append(Config::parse(document.clone())?);
         let mut kept: serde_json::Map<String, Value> = entries(&document)
             .filter(|(section, _)| REMEMBERED_SECTIONS.contains(&section.as_str()))

@@ -1,12 +1,15 @@
 //! Carries a plan out: starts each step when its prerequisites are done, waits, and reports.
 
+mod conflict;
 mod context;
+mod departure;
 pub(crate) mod diagnose;
 mod event;
 mod failure;
 mod recheck;
 mod remove;
 mod scheduler;
+mod step;
 pub(crate) mod surroundings;
 mod upsert;
 mod wait;

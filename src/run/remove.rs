@@ -4,8 +4,8 @@ use std::sync::PoisonError;
 
 use serde_json::{Value, json};
 
+use super::conflict::{CONFLICTS_TOLERATED, guard_for, is_stale};
 use super::context::Setback;
-use super::upsert::{CONFLICTS_TOLERATED, guard_for, is_stale};
 use super::{Code, Run};
 use crate::cluster::{ApiError, ApiErrorKind, Deletion, Guard, Mode};
 use crate::object::json::{items, put, text};

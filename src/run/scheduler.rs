@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use petgraph::Direction;
@@ -13,23 +13,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::Setback;
 use super::diagnose::diagnose;
+use super::step::Finish;
 use super::{Code, Diagnosis, Event, Failure, Report, Run, Stop};
 use crate::object::Object;
+use crate::plan::Action;
 use crate::plan::graph::{Graph, Node, Step};
-use crate::plan::{Action, Timing};
 
 /// How long a run stands still before it looks for the cause, and how often it looks again.
 const DIAGNOSIS_DELAY: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a run that is ending waits for writes in flight, and for its last diagnosis.
 const WIND_DOWN: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Finish {
-    Done,
-    /// What follows may start, while the wait goes on.
-    Unblocked,
-}
 
 struct Schedule<'r, 'a> {
     run: &'r Run<'a>,
@@ -69,81 +63,6 @@ impl Run<'_> {
         }
         schedule.wind_down().await;
         Err(Box::new(schedule.report(stop).await))
-    }
-
-    /// Makes one write before the graph is run, whose own step then has nothing left to do.
-    pub async fn apply_ahead(&self, index: usize, cancel: &CancellationToken) -> Result<(), Box<Report>> {
-        let (code, message) = match cancel.run_until_cancelled(timeout(self.options.timeout, self.apply(index))).await {
-            Some(Ok(Ok(()))) => {
-                self.mark_applied(index);
-                return Ok(());
-            }
-            Some(Ok(Err(setback))) => setback.explain(),
-            Some(Err(_)) => self.progress(index).obstacle.take().unwrap_or((Code::Timeout, "timed out".to_owned())),
-            None => Setback::Halted.explain(),
-        };
-        let change = self.change(index);
-        Err(Box::new(Report::of(vec![Failure {
-            doing: change.action.as_str().to_owned(),
-            object: Some(change.object.clone()),
-            code,
-            message,
-        }])))
-    }
-
-    async fn perform(&self, step: &Step, unblocked: bool) -> Result<Finish, Setback> {
-        match step {
-            Step::Apply(index) if self.progress(*index).applied => Ok(Finish::Done),
-            Step::Apply(index) => self.apply(*index).await.map(|()| Finish::Done),
-            Step::Wait(index) => {
-                let limit: OptionFuture<_> = self.options.object_timeout.map(sleep).into();
-                tokio::select! {
-                    finish = Box::pin(self.wait(*index, unblocked)) => self.forgive_lost_access(*index, finish),
-                    Some(()) = limit => {
-                        let limit = kube::core::Duration::from(self.options.object_timeout.unwrap_or_default());
-                        let reason = self.progress(*index).obstacle.take().map(|(_, reason)| reason).unwrap_or_default();
-                        Err(Setback::Failed(Code::Timeout, format!("Resource timed out waiting after {limit}: {reason}")))
-                    }
-                }
-            }
-            Step::Check { roots, contents } => {
-                self.persist(None, || self.recheck(roots, *contents)).await.map(|()| Finish::Done)
-            }
-            Step::Gate(_) => Ok(Finish::Done),
-        }
-    }
-
-    async fn apply(&self, index: usize) -> Result<(), Setback> {
-        match self.change(index).action {
-            Action::Create | Action::Replace => self.create(index).await,
-            Action::Update => self.persist(Some(index), || self.update(index)).await,
-            Action::Exists => Box::pin(self.await_existence(index)).await,
-            Action::Delete | Action::Orphan | Action::Detach | Action::Wake => {
-                let outcome = self.persist(Some(index), || self.remove(index)).await.map(|()| Finish::Done);
-                let is_anchor = self.change(index).timing == Timing::Anchor;
-                if is_anchor { outcome } else { self.forgive_lost_access(index, outcome) }.map(drop)
-            }
-            Action::Skip | Action::Await | Action::Cascade => {
-                self.progress(index).seen.clone_from(&self.change(index).live);
-                Ok(())
-            }
-        }
-    }
-
-    /// The final step may take the caller's rights, and leaves what remains to the garbage collector.
-    fn forgive_lost_access(&self, index: usize, outcome: Result<Finish, Setback>) -> Result<Finish, Setback> {
-        let change = self.change(index);
-        let root = change.cause.as_ref().and_then(|cause| self.doomed.get(cause.root.as_ref()?.uid()));
-        match outcome {
-            Err(Setback::Api(error)) if error.is_lack_of_access() && self.change(*root.unwrap_or(&index)).is_last() => {
-                self.progress(index).settled = true;
-                self.warn(
-                    "the caller's own access is gone, so Kubernetes removes what remains of it unobserved".to_owned(),
-                );
-                Ok(Finish::Done)
-            }
-            outcome => outcome,
-        }
     }
 
     async fn diagnosis(&self, stuck: Vec<usize>) -> Diagnosis {
@@ -277,8 +196,9 @@ impl<'r> Schedule<'r, '_> {
         let failure = self.describe(step, code, message);
         run.emit(&Event::Failed(&failure));
         self.failures.push(failure);
-        if if matches!(step, Step::Wait(_)) { run.options.stop_on_wait_error } else { run.options.stop_on_write_error }
-        {
+        let is_wait = matches!(step, Step::Wait(_));
+        let stops = if is_wait { run.options.stop_on_wait_error } else { run.options.stop_on_write_error };
+        if stops {
             run.halt.cancel();
         }
     }

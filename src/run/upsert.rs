@@ -1,29 +1,17 @@
 //! Creating and updating one object.
 
+use super::conflict::{CONFLICTS_TOLERATED, guard_for, is_stale};
 use super::context::Setback;
 use super::{Code, Run};
-use crate::cluster::{ApiError, ApiErrorKind, Backoff, Detail, Guard, Mode, Query, Sighting};
+use crate::cluster::{ApiError, ApiErrorKind, Backoff, Guard, Mode};
 use crate::object::{Object, keys, kinds};
 use crate::plan::fields::Ownership;
 use crate::plan::upsert::still_holds;
 use crate::plan::{Action, Change, Wait};
-use crate::status::{Readiness, State};
-
-/// After this many conflicts an object counts as ever changing, and only its UID guards the write.
-pub(super) const CONFLICTS_TOLERATED: usize = 3;
+use crate::rules::Rules;
 
 /// With the pauses between them, these take a little over a second.
 const LAG_ATTEMPTS: usize = 7;
-
-pub(super) fn guard_for(live: &Object, conflicts: usize) -> Guard<'_> {
-    if conflicts < CONFLICTS_TOLERATED { Guard::Unchanged(live) } else { Guard::Same(live) }
-}
-
-/// Whether the write failed because the object is no longer as it was seen. Another UID shows as an invalid change.
-pub(super) fn is_stale(error: &ApiError) -> bool {
-    matches!(error.kind, ApiErrorKind::Conflict | ApiErrorKind::NotFound)
-        || (error.is(ApiErrorKind::Invalid) && error.message.contains("metadata.uid"))
-}
 
 /// The server takes a moment to honour a CRD or a binding that this run has written.
 fn may_be_lag(change: &Change, error: &ApiError) -> bool {
@@ -81,7 +69,7 @@ impl Run<'_> {
         // A member is our own earlier attempt, whose reply was lost. Kubernetes fills a new Namespace by itself.
         let is_free = !membership.is_another_apps(&existing)
             && existing.label(keys::APP).is_none_or(|_| membership.is_labelled(&existing));
-        let was_just_made = crate::rules::Rules::is_provided(&existing);
+        let was_just_made = Rules::is_provided(&existing);
         if membership.is_member(&existing) || (is_free && (change.directives.create.is_some() || was_just_made)) {
             return Ok(self.prepare_and_write(index, existing, CONFLICTS_TOLERATED).await?);
         }
@@ -141,42 +129,5 @@ impl Run<'_> {
             self.observe(index, written.object().await?);
         }
         Ok(())
-    }
-
-    pub(super) fn observe(&self, index: usize, object: Object) {
-        let is_ready = Readiness::of(&object, self.subject.rules).state == State::Ready;
-        let mut progress = self.progress(index);
-        (progress.settled, progress.seen) = (is_ready, (!is_ready).then_some(object));
-    }
-
-    /// Waits for someone else to create the object, and perhaps its kind before that.
-    pub(super) async fn await_existence(&self, index: usize) -> Result<(), Setback> {
-        let object = &self.change(index).object;
-        let find_kind = || async {
-            match self.resource(object) {
-                Ok(resource) => Ok(resource),
-                Err(unknown) => {
-                    self.cluster.discover().await?.preferred(object.kind()).cloned().ok_or(Setback::Api(unknown))
-                }
-            }
-        };
-        let resource = self.persist(Some(index), find_kind).await?;
-        let query = Query::new(&resource, object.namespace(), Detail::Full).with_field("metadata.name", object.name());
-        self.progress(index).query = Some(query.clone());
-        let mut tracker = self.watches.track(query, Some(object.id()), None);
-        let appear = async {
-            loop {
-                match tracker.next().await? {
-                    Sighting::Present(found) => {
-                        self.observe(index, found);
-                        return Ok(());
-                    }
-                    Sighting::Absent(_) => self.report_wait(index, "External resource doesn't exist"),
-                }
-            }
-        };
-        let late = || Setback::Failed(Code::Timeout, "it still does not exist (--apply-timeout)".to_owned());
-        let appear = tokio::time::timeout(self.options.retry_timeout, appear);
-        self.halt.run_until_cancelled(appear).await.ok_or(Setback::Halted)?.map_err(|_| late())?
     }
 }

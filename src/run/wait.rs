@@ -1,23 +1,17 @@
-//! Waiting for one object to be ready, or to be gone.
+//! Waiting for one object to exist, and to be ready.
 
 use std::time::Duration;
 
-use futures::future::{OptionFuture, try_join_all};
-use jiff::Timestamp;
-use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
+use futures::future::OptionFuture;
+use tokio::time::{Instant, sleep_until};
 
 use super::context::Setback;
-use super::scheduler::Finish;
-use super::upsert::is_stale;
+use super::step::Finish;
 use super::{Code, Event, Run};
-use crate::cluster::{ApiError, Deletion, Detail, Guard, Mode, Query, Sighting};
-use crate::object::{Object, ObjectId, kinds};
-use crate::plan::{Action, Change, Wait};
-use crate::status::{Readiness, State, blockers};
-
-/// The garbage collector's head start. It can take a minute for a new kind, and never comes once the kind is gone.
-const COLLECTOR_GRACE: Duration = Duration::from_millis(100);
+use crate::cluster::{ApiError, Detail, Query, Sighting};
+use crate::object::{Object, kinds};
+use crate::plan::{Action, Wait};
+use crate::status::{Readiness, State};
 
 /// How long a controller may go on reporting the failure that an update was meant to mend.
 const OLD_FAILURE_GRACE: Duration = Duration::from_secs(5);
@@ -61,16 +55,6 @@ impl Run<'_> {
         } else {
             query.with_field("metadata.name", object.name())
         })
-    }
-
-    /// Without a selector, since an object that loses a label is not gone.
-    fn departure_query(&self, object: &Object) -> Result<Query, ApiError> {
-        let has_telling_status = object.kind().is_custom() || object.is(kinds::NAMESPACE);
-        Ok(Query::new(
-            &self.resource(object)?,
-            object.namespace(),
-            if has_telling_status { Detail::Full } else { Detail::Metadata },
-        ))
     }
 
     async fn await_ready(&self, index: usize, unblocked: bool) -> Result<Finish, Setback> {
@@ -124,157 +108,42 @@ impl Run<'_> {
         }
     }
 
-    pub(super) async fn await_gone(&self, index: usize) -> Result<(), Setback> {
-        let change = self.change(index);
-        let planned = change.live.as_ref().unwrap_or(&change.object);
-        let index_of = |uid: &str| self.doomed.get(uid).copied();
-        let parent =
-            change.cause.as_ref().filter(|_| change.action == Action::Cascade).map(|cause| index_of(&cause.parent));
-        let parent_departs = async {
-            if let Some(Some(parent)) = parent {
-                self.departed[parent].cancelled().await;
-                if self.progress(parent).spared {
-                    return false;
+    pub(super) fn observe(&self, index: usize, object: Object) {
+        let is_ready = Readiness::of(&object, self.subject.rules).state == State::Ready;
+        let mut progress = self.progress(index);
+        (progress.settled, progress.seen) = (is_ready, (!is_ready).then_some(object));
+    }
+
+    /// Waits for someone else to create the object, and perhaps its kind before that.
+    pub(super) async fn await_existence(&self, index: usize) -> Result<(), Setback> {
+        let object = &self.change(index).object;
+        let find_kind = || async {
+            match self.resource(object) {
+                Ok(resource) => Ok(resource),
+                Err(unknown) => {
+                    self.cluster.discover().await?.preferred(object.kind()).cloned().ok_or(Setback::Api(unknown))
                 }
             }
-            sleep(COLLECTOR_GRACE).await;
-            true
         };
-        let mut parent_departs = std::pin::pin!(parent_departs);
-        let (mut awaits_parent, mut may_collect, mut force_at) = (parent.is_some(), false, None);
-        let mut tracker = self.watches.track(self.departure_query(planned)?, Some(planned.id()), None);
-        let mut current: Option<Object> = None;
-        loop {
-            let force: OptionFuture<_> = force_at.map(sleep_until).into();
-            tokio::select! {
-                biased;
-                sighting = tracker.next() => match sighting? {
-                    Sighting::Present(object) if object.uid() == planned.uid() => {
-                        force_at = self.follow_departure(index, &object)?.map(|due| force_at.map_or(due, |earlier: Instant| earlier.min(due)));
-                        current = Some(object);
-                    }
-                    _ => return Ok(()),
-                },
-                is_gone = &mut parent_departs, if awaits_parent => {
-                    (awaits_parent, may_collect) = (false, true);
-                    if !is_gone {
-                        self.progress(index).spared = true;
+        let resource = self.persist(Some(index), find_kind).await?;
+        let query = Query::new(&resource, object.namespace(), Detail::Full).with_field("metadata.name", object.name());
+        self.progress(index).query = Some(query.clone());
+        let mut tracker = self.watches.track(query, Some(object.id()), None);
+        let appear = async {
+            loop {
+                match tracker.next().await? {
+                    Sighting::Present(found) => {
+                        self.observe(index, found);
                         return Ok(());
                     }
-                }
-                Some(()) = force => {
-                    force_at = None;
-                    self.persist(Some(index), || self.force_finalizers(planned)).await?;
+                    Sighting::Absent(_) => self.report_wait(index, "External resource doesn't exist"),
                 }
             }
-            if let Some(object) = current.as_ref().filter(|object| may_collect && !object.is_terminating()) {
-                match self.persist(Some(index), || self.collect(change, object)).await? {
-                    Collected::Gone => return Ok(()),
-                    Collected::Owned => {
-                        self.progress(index).spared = true;
-                        return Ok(());
-                    }
-                    Collected::Pending => may_collect = false,
-                    Collected::Changed => current = None,
-                }
-            }
-        }
-    }
-
-    /// Reports on an object that is still there. Returns when its finalizers are due to be forced.
-    fn follow_departure(&self, index: usize, object: &Object) -> Result<Option<Instant>, Setback> {
-        self.progress(index).seen = Some(object.clone());
-        if !object.is_terminating() {
-            self.note(index, Code::Timeout, "Waiting for Kubernetes to delete it");
-            return Ok(None);
-        }
-        let reasons = blockers::holding_back(object);
-        self.report_wait(
-            index,
-            &if reasons.is_empty() {
-                blockers::deleting_message(object)
-            } else {
-                format!("Waiting on {}", reasons.join("; "))
-            },
-        );
-        let Some(patience) =
-            self.options.force_finalizers_after.filter(|_| blockers::foreign_finalizers(object).next().is_some())
-        else {
-            return blockers::delete_failure(object)
-                .map_or(Ok(None), |failure| Err(Setback::Failed(Code::Blocked, failure)));
         };
-        // Both times are the server's, cut to whole seconds.
-        let since: Option<Timestamp> =
-            object.metadata()["deletionTimestamp"].as_str().and_then(|time| time.parse().ok());
-        let age = since
-            .and_then(|since| Duration::try_from(self.cluster.server_time().duration_since(since)).ok())
-            .unwrap_or_default();
-        Ok(Instant::now().checked_add(patience.saturating_sub(age.saturating_sub(Duration::from_secs(1)))))
+        let late = || Setback::Failed(Code::Timeout, "it still does not exist (--apply-timeout)".to_owned());
+        let appear = tokio::time::timeout(self.options.retry_timeout, appear);
+        self.halt.run_until_cancelled(appear).await.ok_or(Setback::Halted)?.map_err(|_| late())?
     }
-
-    async fn force_finalizers(&self, planned: &Object) -> Result<(), Setback> {
-        let resource = &*self.resource(planned)?;
-        let Some(live) = self.cluster.get(resource, planned.id()).await?.filter(|live| live.uid() == planned.uid())
-        else {
-            return Ok(());
-        };
-        let forced: Vec<String> = blockers::foreign_finalizers(&live).map(str::to_owned).collect();
-        if forced.is_empty() {
-            return Ok(());
-        }
-        let remaining: Vec<&str> =
-            live.finalizers().filter(|finalizer| forced.iter().all(|other| other != finalizer)).collect();
-        match self
-            .cluster
-            .merge(resource, &live, json!({"metadata": {"finalizers": remaining}}), Guard::Same(&live), Mode::Real)
-            .await
-        {
-            Ok(_) => self.emit(&Event::Forced(&live, &forced)),
-            Err(error) if is_stale(&error) => {}
-            Err(error) => return Err(error.into()),
-        }
-        Ok(())
-    }
-
-    /// Does the garbage collector's work on a dependent whose parent is gone.
-    async fn collect(&self, change: &Change, object: &Object) -> Result<Collected, Setback> {
-        let unplanned =
-            object.owners().filter(|owner| self.doomed.get(owner.uid).is_none_or(|index| self.progress(*index).spared));
-        let exists = async |owner: crate::object::OwnerRef<'_>| -> Result<bool, ApiError> {
-            // The garbage collector, too, leaves alone what an unknown kind owns, unless appctl deleted that kind.
-            let Some(resource) = self.catalog.preferred(&owner.kind) else {
-                return Ok(!self.subject.has_seen_off(owner.uid));
-            };
-            let found = self.cluster.get(resource, &ObjectId::new(owner.kind, object.namespace(), owner.name)).await?;
-            Ok(found.is_some_and(|found| found.uid() == owner.uid))
-        };
-        let was_disowned = change.object.has_owners() && !object.has_owners();
-        if was_disowned || try_join_all(unplanned.map(exists)).await?.contains(&true) {
-            return Ok(Collected::Owned);
-        }
-        let owners_are_gone = object
-            .owners()
-            .filter_map(|owner| self.doomed.get(owner.uid))
-            .all(|index| self.departed[*index].is_cancelled());
-        if !owners_are_gone {
-            return Ok(Collected::Pending);
-        }
-        Ok(match self.cluster.delete(&*self.resource(object)?, object, Guard::Unchanged(object)).await {
-            Ok(Deletion::Gone) => Collected::Gone,
-            Err(error) if is_stale(&error) => Collected::Changed,
-            Err(error) if error.is_passing() => return Err(error.into()),
-            // Without the right to delete it, there is still the garbage collector.
-            Ok(Deletion::Pending(_)) | Err(_) => Collected::Pending,
-        })
-    }
-}
-
-enum Collected {
-    Gone,
-    /// It has found another owner, or has been freed of its own, and stays.
-    Owned,
-    Pending,
-    Changed,
 }
 
 /// The end of a wait for an object that is no longer there. Only a Job may remove itself.

@@ -1,30 +1,30 @@
 //! Planning a delete.
 
+mod backup;
+mod confirm;
 mod final_step;
+mod observe;
 mod run;
-
-pub(super) use self::run::Deletion;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::future::{OptionFuture, join_all};
+use futures::future::join_all;
 use tokio::time::Instant;
 
-use crate::app::members::{Whereabouts, tolerate};
+pub(super) use self::observe::Observation;
+pub(super) use self::run::Deletion;
 use crate::app::operation::Job;
 use crate::app::record::Record;
 use crate::app::{App, ChangeOptions, Error, Operation};
-use crate::cluster::Detail;
-use crate::object::json::{put, text};
-use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Selector, Survey, keys, kinds};
-use crate::plan::access::{Caller, set_aside};
+use crate::object::json::put;
+use crate::object::{Catalog, Object, kinds};
+use crate::plan::access::set_aside;
 use crate::plan::fallout::Subject;
 use crate::plan::order::Draft;
 use crate::plan::removal::Request;
-use crate::plan::{Action, Change, Membership, Timing, Volume};
+use crate::plan::{Action, Change, Timing};
 use crate::rules::annotations::OWNED_FOR_DELETION;
 use crate::run::diagnose::{dead_backend, is_asleep};
-use crate::run::surroundings::{Reach, survey, unavailable_groups};
 use crate::status::blockers::foreign_finalizers;
 
 /// How to plan a delete.
@@ -38,14 +38,6 @@ pub struct DeleteOptions {
     pub wake_controllers: bool,
     /// Fetch every member in full, as diffs and [`Operation::write_backup`] need.
     pub with_contents: bool,
-}
-
-/// An app's objects and everything around them.
-pub(super) struct Observation {
-    pub membership: Membership,
-    pub inventory: Inventory,
-    pub survey: Survey,
-    pub caller: Caller,
 }
 
 impl App {
@@ -133,97 +125,6 @@ impl App {
             ..Draft::of_removal(removal, rules, membership)
         };
         Ok(Operation { app, plan: draft.order()?, catalog, record, surveyed, job: Job::Delete(deletion) })
-    }
-
-    /// Sweeps every kind, in every place that the app's objects can reach.
-    pub(super) async fn observe(
-        &self,
-        catalog: &mut Catalog,
-        record: Option<&Record>,
-        with_contents: bool,
-        ignore_failing_apis: bool,
-    ) -> Result<Observation, Error> {
-        let mut gaps =
-            self.complete_catalog(catalog, record.iter().flat_map(|record| record.inventory.kinds()).collect()).await?;
-        let catalog = &*catalog;
-        let Whereabouts { membership, inventory, gaps: beyond } =
-            match self.locate(catalog, record, &BTreeSet::new()).await? {
-                Some(whereabouts) => whereabouts,
-                None => self.locate_lost(catalog).await?,
-            };
-        let wants_detail = |kind: &GroupKind| with_contents || !kind.is_any(kinds::INERT);
-        let mut detailed = inventory.clone();
-        for (_, namespaces) in inventory.0.iter().filter(|(kind, _)| kind.is_any(kinds::WORKLOADS)) {
-            namespaces.iter().for_each(|namespace| detailed.add(&kinds::POD.into(), namespace));
-        }
-        if inventory.kinds().any(|kind| !kind.is_any(kinds::INERT)) {
-            self.cluster.prepare_to_watch();
-        }
-        let is_unswept = |kind: &GroupKind| kind.is_any(kinds::UNSEARCHED);
-        let reach = if inventory.0.is_empty() { Reach::default() } else { Reach::around(&inventory).with_labelled() };
-        let caller: OptionFuture<_> =
-            inventory.kinds().any(|kind| kind.is_any(kinds::BINDINGS)).then(|| self.cluster.caller()).into();
-        let (surroundings, details, caller) = tokio::join!(
-            survey(&self.cluster, catalog, &membership, reach),
-            self.list_labelled(catalog, &membership.selector, &detailed, |kind| (wants_detail(kind)
-                || is_unswept(kind))
-            .then_some(Detail::Full)),
-            caller,
-        );
-        let (mut survey, details) =
-            (surroundings.map_err(Error::while_doing(format!("Listing the objects of app {self}")))?, details?);
-        survey.refine(details.objects);
-        gaps.extend(details.gaps);
-
-        let is_sketchy =
-            |object: &&Object| object.is_metadata_only() && wants_detail(object.kind()) && membership.is_member(object);
-        let unrecorded = Inventory::of(survey.objects.iter().filter(is_sketchy));
-        let details = self.list_labelled(catalog, &membership.selector, &unrecorded, |_| Some(Detail::Full)).await?;
-        survey.refine(details.objects);
-        let inventory = inventory.merged(&unrecorded);
-        gaps.extend(details.gaps.into_iter().chain(beyond).chain(std::mem::take(&mut survey.gaps)));
-        survey.gaps = tolerate(gaps, &inventory, ignore_failing_apis)?;
-
-        Ok(Observation { membership, inventory, survey, caller: caller.unwrap_or_default() })
-    }
-
-    async fn locate_lost(&self, catalog: &Catalog) -> Result<Whereabouts, Error> {
-        let mut lost =
-            self.find_lost(catalog.searchable().collect(), &BTreeSet::from([self.namespace.clone()]), true).await?;
-        lost.gaps.extend(unavailable_groups(catalog));
-        let values: BTreeSet<String> =
-            lost.objects.iter().filter_map(|object| object.label(keys::APP)).map(str::to_owned).collect();
-        let membership = Membership {
-            selector: Selector::any_of(keys::APP, values),
-            digest: Membership::digest_of(&self.namespace, &self.name),
-        };
-        Ok(Whereabouts { membership, inventory: Inventory::of(&lost.objects), gaps: lost.gaps })
-    }
-
-    /// Notes on each claim that goes which volume is behind it, and what becomes of that.
-    pub(super) async fn describe_volumes(&self, catalog: &Catalog, changes: &mut [Change]) {
-        let describe = async |change: &mut Change| {
-            let name = change.doomed().and_then(|claim| claim.spec()["volumeName"].as_str()).map(str::to_owned);
-            let lookup: OptionFuture<_> =
-                (catalog.preferred(&kinds::PV.into()).zip(name.as_deref()))
-                    .map(|(volumes, name)| async move {
-                        self.cluster.get(volumes, &ObjectId::new(kinds::PV, "", name)).await
-                    })
-                    .into();
-            let reclaim_policy = lookup
-                .await
-                .and_then(Result::ok)
-                .flatten()
-                .map(|volume| text(&volume.spec()["persistentVolumeReclaimPolicy"]).to_owned());
-            change.volume = Some(Volume { name, reclaim_policy });
-        };
-        join_all(
-            changes
-                .iter_mut()
-                .filter(|change| change.doomed().is_some_and(|object| object.is(kinds::PVC)))
-                .map(describe),
-        )
-        .await;
     }
 
     async fn put_dead_webhooks_first(&self, catalog: &Catalog, changes: &mut [Change]) {

@@ -3,12 +3,14 @@
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
-use crate::app::operation::{Job, conclude};
-use crate::app::record::{OperationState, Record, Verb};
+use crate::app::last_run::{OperationState, Verb, conclude};
+use crate::app::operation::Job;
+use crate::app::record::Record;
 use crate::app::{App, DeployLogs, Error, Operation, history};
+use crate::cluster::ApiError;
 use crate::object::{Inventory, kinds};
 use crate::plan::{Action, Change};
-use crate::run::{Event, RunOptions};
+use crate::run::{Event, Run, RunOptions};
 
 /// What a deploy needs beyond its plan.
 pub(in crate::app) struct Deployment {
@@ -50,8 +52,8 @@ impl Operation {
         };
 
         let announced = lock.as_ref().map(|lock| lock.record.clone()).filter(|_| has_history);
-        let warn_of = |outcome: Option<Result<(), _>>| {
-            if let Some(Err::<(), crate::cluster::ApiError>(error)) = outcome {
+        let warn_of = |outcome: Option<Result<(), ApiError>>| {
+            if let Some(Err(error)) = outcome {
                 (app.listener)(&Event::Warning(&format!("the app's history was not updated: {error}")));
             }
         };
@@ -103,7 +105,7 @@ impl Operation {
     }
 
     /// Creates the Namespace that is to hold the record. Its label lets a second run find it if this one dies here.
-    async fn make_home(&self, record: &Record, run: &crate::run::Run<'_>) -> Result<(), Error> {
+    async fn make_home(&self, record: &Record, run: &Run<'_>) -> Result<(), Error> {
         let is_home = |change: &&Change| {
             change.action == Action::Create
                 && change.object.is(kinds::NAMESPACE)

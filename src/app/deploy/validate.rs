@@ -6,8 +6,9 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::DeployOptions;
 use super::objections::{Remedies, explain};
-use super::{DeployOptions, Selection};
+use super::planner::Selection;
 use crate::app::{App, Error};
 use crate::cluster::{ApiError, ApiErrorKind, Guard, Mode};
 use crate::object::json::put;

@@ -9,6 +9,7 @@ use crate::cli::approval::{Job, carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{AppFlags, ApplyFlags, ChangeFlags};
 use crate::cli::session::Session;
+use crate::run::Code;
 
 pub const EXAMPLES: &str = "Examples:
   appctl delete -a shop --diff-run
@@ -109,7 +110,7 @@ impl Job for Delete<'_> {
                 "The app changed after the backup {} was written, and nothing was deleted: run the command again with another file",
                 path.display()
             );
-            return Err(Exit::failure(crate::run::Code::Conflict, message));
+            return Err(Exit::failure(Code::Conflict, message));
         }
         operation.write_backup(path)?;
         self.has_backup = true;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::app::{App, DeployLogs, DeployOptions, Error, Operation, Preflight};
+use crate::app::{App, DeployLogs, DeployOptions, Error, Input, Operation, Preflight};
 use crate::cli::approval::{Job, carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{AppFlags, ChangeFlags, key_value};
@@ -202,7 +202,7 @@ pub async fn deploy(
 }
 
 struct Deploy<'a> {
-    input: crate::app::Input,
+    input: Input,
     options: &'a DeployOptions,
 }
 

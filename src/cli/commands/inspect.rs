@@ -13,6 +13,7 @@ use crate::cli::flags::{AppFlags, FilterFlags};
 use crate::cli::output::{Column, Table, age, document, namespace_of, printable, unsearched_line};
 use crate::cli::session::Session;
 use crate::diff::to_yaml;
+use crate::object::kinds;
 use crate::status::State;
 
 #[derive(Args)]
@@ -67,7 +68,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
         json!({"app": document::app(&app), "objects": objects, "lastOperation": inspection.last_operation, "unsearched": document::gaps(&inspection.unsearched)})
     });
     if arguments.raw {
-        if arguments.diff_mask && items.iter().any(|(_, item)| item.object.is(crate::object::kinds::SECRET)) {
+        if arguments.diff_mask && items.iter().any(|(_, item)| item.object.is(kinds::SECRET)) {
             ui.aside("Secret values are hidden; --diff-mask=false shows them");
         }
         items.iter().for_each(|(_, item)| ui.block(&printable(&format!("---\n{}", yaml(item)))));

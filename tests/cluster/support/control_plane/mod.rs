@@ -17,12 +17,11 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::{AUTHORIZATION, HeaderMap};
-use serde_json::{Value, json};
-
 use credentials::Credentials;
 pub use credentials::{AUDITED_GROUP, Authority, User};
 pub use programs::program;
+use reqwest::header::{AUTHORIZATION, HeaderMap};
+use serde_json::{Value, json};
 use supervisor::{Folder, Server};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);

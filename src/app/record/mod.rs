@@ -1,20 +1,20 @@
 //! The app's record: kapp's ConfigMap, with appctl's own state in its annotations.
 
+mod lookup;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{App, Error};
-use crate::cluster::{ApiError, Cluster, Detail, Query};
+pub(super) use self::lookup::all_records;
+use super::{App, AppChange, Error, LastOperation};
 use crate::object::json::{entries, fingerprint, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Resource, Selector, keys, kinds};
 use crate::plan::Membership;
 use crate::rules::Rules;
-use crate::run::Code;
 
 pub(super) const SUFFIX: &str = ".apps.k14s.io";
 pub(super) const LOCK: &str = "appctl/lock";
@@ -27,103 +27,6 @@ const CLUSTER_SCOPE: &str = "(cluster)";
 
 pub(super) fn config_maps() -> Arc<Resource> {
     Resource::core(kinds::CONFIG_MAP, "configmaps")
-}
-
-/// The records in a namespace, or in all if it is empty.
-pub(super) async fn all_records(cluster: &Cluster, namespace: &str) -> Result<Vec<Object>, ApiError> {
-    let query = Query::new(&config_maps(), namespace, Detail::Full).labelled(&Selector::exists(keys::IS_APP));
-    Ok(cluster.list(&query).await?.objects)
-}
-
-/// One deploy or delete, in kapp's terms.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct AppChange {
-    /// When it began.
-    #[serde(with = "go_time")]
-    pub started_at: Option<Timestamp>,
-    /// When it ended.
-    #[serde(with = "go_time")]
-    pub finished_at: Option<Timestamp>,
-    /// `None` while it runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub successful: Option<bool>,
-    /// A summary of its changes.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub description: String,
-    /// The namespaces of the app's objects, with `(cluster)` for the cluster scope.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub namespaces: Option<Vec<String>>,
-}
-
-/// Go writes an unset time as the year 1.
-mod go_time {
-    use jiff::Timestamp;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
-        time.map_or("0001-01-01T00:00:00Z".to_owned(), |time| time.to_string()).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
-        Ok(Option::<Timestamp>::deserialize(deserializer)?.filter(|time| *time > Timestamp::UNIX_EPOCH))
-    }
-}
-
-/// What a run set out to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verb {
-    /// Apply manifests.
-    Deploy,
-    /// Remove the app, or a part of it.
-    Delete,
-}
-
-/// How far a run has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OperationState {
-    /// It is running, or was killed.
-    Processing,
-    /// It finished.
-    Succeeded,
-    /// It stopped with an error.
-    Failed,
-}
-
-/// The last run on an app.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LastOperation {
-    /// What it set out to do.
-    #[serde(rename = "type")]
-    pub verb: Verb,
-    /// How far it has come.
-    pub state: OperationState,
-    /// The changes that are done.
-    pub done: usize,
-    /// All of its changes.
-    pub total: usize,
-    /// Why it failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<LastError>,
-}
-
-/// Why the last run failed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LastError {
-    /// The sort of failure.
-    pub code: Code,
-    /// The start of its message.
-    pub message: String,
-}
-
-/// Formats as `delete failed (3/5 done): timeout`.
-impl std::fmt::Display for LastOperation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} ({}/{} done)", text(&json!(self.verb)), text(&json!(self.state)), self.done, self.total)?;
-        self.error.iter().try_for_each(|error| write!(f, ": {}", error.code))
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -359,41 +262,5 @@ impl Record {
         }
         let metadata = json!({"name": self.id.name, "namespace": self.id.namespace, "labels": self.labels, "annotations": annotations});
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"spec": spec}})
-    }
-}
-
-impl App {
-    /// The record under its long name, else under its short one. A `label:` app has none.
-    pub(super) async fn find_record(&self) -> Result<Option<Record>, Error> {
-        if self.selector.is_some() {
-            return Ok(None);
-        }
-        let get = async |name: String| {
-            self.cluster.get(&config_maps(), &ObjectId::new(kinds::CONFIG_MAP, &self.namespace, &name)).await
-        };
-        let (long, short) = tokio::join!(get(format!("{}{SUFFIX}", self.name)), get(self.name.clone()));
-        let failed = || Error::while_doing(format!("Getting app {self}"));
-        let found = match long.map_err(failed())? {
-            Some(long) => Some(long),
-            None => short.map_err(failed())?.filter(|config_map| config_map.label(keys::IS_APP).is_some()),
-        };
-        found.map(Record::parse).transpose()
-    }
-
-    /// As `find_record`, for a verb that must not act on half of a rename.
-    pub(super) async fn find_settled_record(&self) -> Result<Option<Record>, Error> {
-        match self.find_record().await? {
-            Some(Record { renaming_to: Some(target), .. }) => Err(Error::Record(format!(
-                "App {self} is being renamed to {target}: run the rename again to finish it"
-            ))),
-            record => Ok(record),
-        }
-    }
-
-    pub(super) async fn require_record(&self) -> Result<Record, Error> {
-        match &self.selector {
-            Some(_) => Err(Error::Usage("A label: app has no record and no history: name an app".into())),
-            None => self.find_record().await?.ok_or_else(|| self.not_found()),
-        }
     }
 }

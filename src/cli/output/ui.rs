@@ -1,0 +1,304 @@
+//! Where each piece of output goes, in each output mode.
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use console::Style;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Table, document, one_line, printable, table};
+use crate::cli::exit::Outcome;
+use crate::cli::flags::{Format, Global};
+use crate::object::json::escape_controls;
+
+/// How a command wants its output treated.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// It shows a plan, and is decorated even in a pipe.
+    pub changes_things: bool,
+    /// Its stdout is the graph alone.
+    pub draws_graph: bool,
+    /// Its stdout is meant for another program, so it is never decorated.
+    pub is_verbatim: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Text,
+    KappJson,
+    /// stdout gets one JSON document, and stderr the text.
+    Json,
+    /// stdout gets Markdown or a graph, and stderr the text.
+    Artifact,
+}
+
+/// kapp leaves a blank line between any two pieces of output, unless both flow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Piece {
+    Paragraph,
+    Flow,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct KappJson {
+    tables: Option<Vec<table::KappTable>>,
+    blocks: Option<Vec<String>>,
+    lines: Option<Vec<String>>,
+}
+
+#[derive(Default)]
+struct State {
+    last: Option<Piece>,
+    kapp: KappJson,
+    document: Option<Value>,
+    is_closed: bool,
+    server: String,
+    /// In kapp's JSON mode, the text that a prompt has to show first.
+    unshown: String,
+}
+
+pub struct Ui {
+    program: String,
+    mode: Mode,
+    is_decorated: bool,
+    has_colour: bool,
+    shows_warnings: bool,
+    columns: Vec<String>,
+    pub format: Option<Format>,
+    state: Mutex<State>,
+}
+
+impl Ui {
+    pub fn new(program: &str, global: &Global, manner: Manner) -> Self {
+        let mode = match global.output {
+            Some(Format::Json) => Mode::Json,
+            _ if global.json => Mode::KappJson,
+            Some(Format::Markdown) => Mode::Artifact,
+            None if manner.draws_graph => Mode::Artifact,
+            None => Mode::Text,
+        };
+        let is_terminal = mode == Mode::Text && std::io::stdout().is_terminal();
+        let wants_colour = global.color && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let is_forced = std::env::var("FORCE_COLOR").is_ok_and(|value| value == "1") && mode == Mode::Text;
+        Self {
+            program: program.to_owned(),
+            mode,
+            is_decorated: mode == Mode::KappJson
+                || (!manner.is_verbatim && (is_terminal || global.tty.unwrap_or(manner.changes_things))),
+            has_colour: wants_colour && (is_forced || (is_terminal && console::colors_enabled())),
+            shows_warnings: global.warnings,
+            columns: global.column.clone(),
+            format: global.output,
+            state: Mutex::default(),
+        }
+    }
+
+    /// For reporting that the arguments make no sense, in the format that they seem to ask for.
+    pub fn for_unparsed(program: &str, arguments: &[OsString]) -> Self {
+        let line = arguments.iter().map(|argument| format!("{} ", argument.to_string_lossy())).collect::<String>();
+        let has = |spellings: &[&str]| spellings.iter().any(|spelling| line.contains(&format!(" {spelling} ")));
+        let mode = match has(&["-o json", "-ojson", "-o=json", "--output json", "--output=json"]) {
+            true => Mode::Json,
+            false if has(&["--json", "--json=true"]) => Mode::KappJson,
+            false => Mode::Text,
+        };
+        Self {
+            program: program.to_owned(),
+            mode,
+            is_decorated: false,
+            has_colour: false,
+            shows_warnings: true,
+            columns: Vec::new(),
+            format: None,
+            state: Mutex::default(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A reader that has gone away must not stop a run half-way, so a failed write is only noted.
+    fn write(&self, state: &mut State, text: &str) {
+        let written = match self.mode {
+            Mode::Text => std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()),
+            Mode::KappJson => return state.unshown.push_str(text),
+            Mode::Json | Mode::Artifact => std::io::stderr().write_all(text.as_bytes()),
+        };
+        state.is_closed |= written.is_err();
+    }
+
+    fn put(&self, piece: Piece, text: &str) {
+        let mut state = self.state();
+        let is_apart = self.is_decorated && state.last.is_some_and(|last| (last, piece) != (Piece::Flow, Piece::Flow));
+        state.last = Some(piece);
+        self.write(&mut state, &if is_apart { format!("\n{text}") } else { text.to_owned() });
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state().is_closed
+    }
+
+    /// Whether a person is watching stdout.
+    pub fn is_live(&self) -> bool {
+        self.mode == Mode::Text
+            && std::io::stdout().is_terminal()
+            && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+    }
+
+    pub fn is_kapp_json(&self) -> bool {
+        self.mode == Mode::KappJson
+    }
+
+    /// `text` must be printable already.
+    pub fn paint(&self, style: &Style, text: &str) -> String {
+        if self.has_colour && !text.is_empty() {
+            style.apply_to(text).force_styling(true).to_string()
+        } else {
+            text.to_owned()
+        }
+    }
+
+    /// A paragraph that only decorated output has.
+    pub fn line(&self, text: &str) {
+        self.decoration(Piece::Paragraph, text, &Style::new());
+    }
+
+    /// A line of a running commentary that only decorated output has.
+    pub fn flow(&self, text: &str, style: &Style) {
+        self.decoration(Piece::Flow, text, style);
+    }
+
+    fn decoration(&self, piece: Piece, text: &str, style: &Style) {
+        let text = printable(text);
+        if self.mode == Mode::KappJson {
+            let line = if piece == Piece::Flow { format!("{text}\n") } else { text.to_string() };
+            self.state().kapp.lines.get_or_insert_default().push(line);
+        }
+        if self.is_decorated {
+            self.put(piece, &format!("{}\n", self.paint(style, &text)));
+        }
+    }
+
+    /// Content that all output has. It must be printable already.
+    pub fn block(&self, text: &str) {
+        if self.mode == Mode::KappJson {
+            self.state().kapp.blocks.get_or_insert_default().push(text.to_owned());
+        }
+        if self.mode != Mode::Json {
+            self.put(Piece::Flow, text);
+        }
+    }
+
+    pub fn table(&self, table: Table) -> Outcome {
+        let table = table.showing(&self.columns)?;
+        if self.is_decorated {
+            self.put(Piece::Paragraph, &table.decorated(self));
+        } else if self.mode == Mode::Text {
+            self.put(Piece::Paragraph, &table.plain());
+        }
+        if self.mode == Mode::KappJson {
+            self.state().kapp.tables.get_or_insert_default().push(table.for_kapp_json());
+        }
+        Ok(())
+    }
+
+    /// What must not be missed: a paragraph if there are any, and otherwise on stderr.
+    pub fn notice(&self, text: &str) {
+        if self.is_decorated { self.line(text) } else { self.aside(text) }
+    }
+
+    /// A line on stderr.
+    pub fn aside(&self, text: &str) {
+        let _ = writeln!(std::io::stderr(), "{}", printable(text));
+    }
+
+    pub fn warn(&self, text: &str) {
+        let line = format!("Warning: {}", one_line(text));
+        match (self.shows_warnings, self.is_decorated) {
+            (true, true) => self.flow(&line, &Style::new().yellow()),
+            (true, false) => self.aside(&line),
+            (false, _) => {}
+        }
+    }
+
+    pub fn announce_cluster(&self, server: &str) {
+        self.line(&format!("Target cluster '{server}'"));
+        self.state().server = server.to_owned();
+    }
+
+    pub fn prompt(&self, question: &str) {
+        if !self.is_decorated {
+            self.aside(&format!("Target cluster '{}'", self.state().server));
+            let _ = std::io::stderr().write_all(question.as_bytes());
+            return;
+        }
+        self.put(Piece::Paragraph, question);
+        let _ = std::io::stderr().write_all(std::mem::take(&mut self.state().unshown).as_bytes());
+    }
+
+    /// Markdown or a graph. It must be printable already.
+    pub fn artifact(&self, text: &str) {
+        let _ = std::io::stdout().write_all(text.as_bytes());
+    }
+
+    /// Sets the document that `-o json` prints at the end.
+    pub fn document(&self, kind: &str, fields: impl FnOnce() -> Value) {
+        if self.mode == Mode::Json {
+            let document = document::new(kind, fields());
+            self.state().document = Some(document);
+        }
+    }
+
+    pub fn amend_document(&self, key: &str, value: Value) {
+        if let Some(Value::Object(document)) = &mut self.state().document {
+            document.insert(key.to_owned(), value);
+        }
+    }
+
+    pub fn take_document(&self) -> Option<Value> {
+        self.state().document.take()
+    }
+
+    /// Prints how the command ended.
+    pub fn finish(&self, outcome: Outcome) -> ExitCode {
+        match &outcome {
+            Ok(()) => self.line("Succeeded"),
+            Err(exit) if self.mode == Mode::KappJson => {
+                self.line(&format!("{}: Error: {}", self.program, exit.message))
+            }
+            Err(exit) => {
+                if self.is_decorated {
+                    self.put(Piece::Paragraph, "");
+                }
+                self.aside(&format!("{}: Error: {}", self.program, exit.message));
+            }
+        }
+        let failure =
+            outcome.as_ref().err().and_then(|exit| Some(json!({"code": exit.code?, "message": exit.message})));
+        match self.mode {
+            Mode::KappJson => self.artifact(&pretty_json(&self.state().kapp, b"    ")),
+            Mode::Json => {
+                let mut document = self
+                    .take_document()
+                    .unwrap_or_else(|| document::new(if failure.is_some() { "Error" } else { "Result" }, json!({})));
+                failure.into_iter().for_each(|failure| document["error"] = failure);
+                self.artifact(&format!("{}\n", pretty_json(&document, b"  ")));
+            }
+            Mode::Text | Mode::Artifact => {}
+        }
+        let _ = std::io::stdout().flush();
+        ExitCode::from(outcome.err().map_or(0, |exit| exit.status))
+    }
+}
+
+fn pretty_json(value: &impl Serialize, indent: &[u8]) -> String {
+    let mut serializer =
+        serde_json::Serializer::with_formatter(Vec::new(), serde_json::ser::PrettyFormatter::with_indent(indent));
+    let _ = value.serialize(&mut serializer);
+    escape_controls(String::from_utf8_lossy(&serializer.into_inner()).into_owned())
+}
