@@ -59,6 +59,10 @@ impl Session {
                 setting(global.kubeconfig_context.as_ref(), "KUBECONFIG_CONTEXT"),
             ),
         };
+        let names_another = global.kubeconfig.is_some() || global.kubeconfig_context.is_some();
+        if matches!(kubeconfig, KubeconfigSource::Yaml(_)) && names_another {
+            self.ui.aside("Warning: the inline kubeconfig (--kubeconfig-yaml, or its variable) overrides --kubeconfig and --context");
+        }
         let ui = Arc::clone(&self.ui);
         let tracer: Tracer = Arc::new(move |trace| {
             let status = trace.status.map_or("no reply".to_owned(), |status| status.to_string());

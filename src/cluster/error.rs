@@ -4,11 +4,11 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::diff::redact;
-use crate::object::Object;
 use crate::object::json::{items, text};
+use crate::object::{GroupKind, Object};
 
 /// The kubeconfig or its credentials cannot be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{doing}: {cause}")]
 pub struct ConnectError {
     doing: String,
@@ -83,9 +83,20 @@ impl ApiError {
         Self { kind, message: message.into(), field_causes: Vec::new(), missing: String::new(), retry_after: None }
     }
 
-    pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
+    /// `is_audited` says that the reply has the header which an API server puts on all of its own.
+    pub(super) fn from_reply(code: u16, body: &[u8], is_audited: bool) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        if code == 404 && !is_audited && status["kind"] != "Status" {
+            // A gateway that has no route knows nothing about what exists.
+            return Self::new(
+                ApiErrorKind::Unavailable,
+                "HTTP 404 from something other than the API server: check the server's URL, and any gateway in front of it",
+            );
+        }
         let message = match status["message"].as_str() {
+            Some(message) if code == 401 => {
+                format!("{message}: the cluster does not accept the kubeconfig's credentials; log in again")
+            }
             Some(message) => message.to_owned(),
             None => format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim().chars().take(200).join("")),
         };
@@ -134,6 +145,15 @@ impl ApiError {
     /// Whether the 404 is for the kind or its version, and so says nothing about the object.
     pub(crate) fn is_unserved(&self) -> bool {
         self.is(ApiErrorKind::NotFound) && self.missing.is_empty()
+    }
+
+    /// Turns a 404 into `Ok` if it shows that there is no such object of `kind`. Only a custom kind can be gone itself.
+    pub(super) fn into_absence(self, kind: &GroupKind) -> Result<(), Self> {
+        if self.is_unserved() && !kind.is_custom() {
+            let message = format!("the server does not serve {kind} at this URL: check the kubeconfig's server");
+            return Err(Self::new(ApiErrorKind::Unavailable, message));
+        }
+        if self.is(ApiErrorKind::NotFound) { Ok(()) } else { Err(self) }
     }
 
     pub(crate) fn is_lack_of_access(&self) -> bool {

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
+use http::uri::Scheme;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use itertools::Itertools;
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 use rustls::pki_types::CertificateDer;
@@ -54,13 +56,14 @@ pub(super) fn load(options: &ConnectOptions) -> Result<Destination, ConnectError
 }
 
 fn in_cluster() -> Result<Destination, ConnectError> {
-    let mut config = Config::incluster().map_err(|error| {
-        let cause = format!("{}; mount its token (automountServiceAccountToken), or set KUBECONFIG", chain(&error));
+    let failed = |cause: String| {
+        let cause = format!("{cause}; mount its token (automountServiceAccountToken), or set KUBECONFIG");
         ConnectError::new("Using the Pod's service account", cause)
-    })?;
+    };
+    let mut config = Config::incluster().map_err(|error| failed(chain(&error)))?;
     let stated = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
     config.default_namespace = stated.unwrap_or_else(|| config.default_namespace.trim().to_owned());
-    let credentials = Source::take_from(&mut config.auth_info, None);
+    let credentials = Source::take_from(&mut config.auth_info, None).map_err(failed)?;
     Ok(Destination { proxy: proxy_for(&config.cluster_url, None), config, credentials })
 }
 
@@ -111,7 +114,12 @@ fn read_file(file: PathBuf) -> Result<Part, ConnectError> {
 
 fn unreadable(name: &str, error: &KubeconfigError) -> ConnectError {
     // The parser goes on to quote the lines around the error, which may hold a token.
-    ConnectError::new(format!("Reading kubeconfig {name}"), chain(error).lines().next().unwrap_or_default())
+    let cause = chain(error)
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .replace("set DuplicateKeyPolicy in Options if acceptable", "remove one");
+    ConnectError::new(format!("Reading kubeconfig {name}"), cause)
 }
 
 /// Of entries with one name, the first counts. kube's own conversion also reads the proxy variables, and fails on forms
@@ -134,28 +142,56 @@ fn select(parts: &[Part], context: Option<&str>) -> Result<Destination, ConnectE
     let user = (parts.iter().flat_map(|part| part.content.auth_infos.iter().map(move |named| (part, named))))
         .find(|(_, named)| Some(&named.name) == context.user.as_ref());
 
-    let mut config =
-        Config::new(server_of(&cluster).ok_or_else(|| failed("its cluster's server is not a URL".into()))?);
-    config.root_cert =
-        authorities(cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())
-            .map_err(|error| failed(format!("its certificate authority cannot be read: {error}")))?;
-    config.auth_info = user.and_then(|(_, named)| named.auth_info.clone()).unwrap_or_default();
-    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
-        plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
-    }
+    let (mut config, proxy) = route_to(&cluster).map_err(failed)?;
     if let Some(namespace) = context.namespace.filter(|namespace| !namespace.is_empty()) {
         config.default_namespace = namespace;
     }
-    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
-    config.disable_compression = cluster.disable_compression == Some(true);
-    config.tls_server_name = cluster.tls_server_name.filter(|name| !name.is_empty());
-    let stated_proxy = cluster.proxy_url.filter(|url| !url.is_empty());
-    let stored = user.and_then(|(part, named)| Some(StoredUser { file: part.file.clone()?, name: named.name.clone() }));
-    let credentials = Source::take_from(&mut config.auth_info, stored);
-    match proxy_for(&config.cluster_url, stated_proxy.as_deref()) {
-        None if stated_proxy.is_some() => Err(failed("its proxy-url is not an http, https or socks5 URL".into())),
-        proxy => Ok(Destination { config, proxy, credentials }),
+    let mut identity = user.and_then(|(_, named)| named.auth_info.clone()).unwrap_or_default();
+    if config.cluster_url.scheme() != Some(&Scheme::HTTPS) {
+        // As in kubectl, credentials travel only over TLS.
+        config.auth_info.impersonate = identity.impersonate;
+        config.auth_info.impersonate_uid = identity.impersonate_uid;
+        config.auth_info.impersonate_groups = identity.impersonate_groups;
+        config.auth_info.impersonate_user_extra = identity.impersonate_user_extra;
+        return Ok(Destination { config, proxy, credentials: None });
     }
+    if let Some(missing) = context.user.filter(|name| !name.is_empty() && user.is_none()) {
+        return Err(failed(format!("its user '{missing}' is not in the kubeconfig")));
+    }
+    if let Some(plugin) = identity.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
+    }
+    let stored = user.and_then(|(part, named)| Some(StoredUser { file: part.file.clone()?, name: named.name.clone() }));
+    let credentials = Source::take_from(&mut identity, stored).map_err(failed)?;
+    config.auth_info = identity;
+    Ok(Destination { config, proxy, credentials })
+}
+
+fn route_to(cluster: &kube::config::Cluster) -> Result<(Config, Option<Intercept>), String> {
+    let server = server_of(cluster).ok_or("its cluster's server is not a URL")?;
+    if server.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+        return Err("its cluster's server has credentials in its URL; move them to the user".into());
+    }
+    let mut config = Config::new(server);
+    config.root_cert =
+        authorities(cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())
+            .map_err(|error| format!("its certificate authority cannot be read: {error}"))?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    if config.accept_invalid_certs && config.root_cert.is_some() {
+        return Err("its cluster has both a certificate authority and insecure-skip-tls-verify; remove one".into());
+    }
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name = cluster.tls_server_name.clone().filter(|name| !name.is_empty());
+    let stated_proxy = cluster.proxy_url.as_deref().filter(|url| !url.is_empty());
+    match proxy_for(&config.cluster_url, stated_proxy) {
+        None if stated_proxy.is_some() => Err("its proxy-url is not an http, https or socks5 URL".into()),
+        proxy => Ok((config, proxy)),
+    }
+}
+
+/// kube makes the path `""` absolute, which gives the kubeconfig's folder.
+pub(super) fn is_blank_path(path: &str) -> bool {
+    path.is_empty() || path.ends_with(std::path::is_separator)
 }
 
 fn server_of(cluster: &kube::config::Cluster) -> Option<Uri> {
@@ -165,12 +201,13 @@ fn server_of(cluster: &kube::config::Cluster) -> Option<Uri> {
 
 /// The certificates in base64 `data`, else in `file`. `None` leaves it to the system's authorities.
 pub(super) fn authorities(data: Option<&str>, file: Option<&str>) -> Result<Option<Vec<Vec<u8>>>, tower::BoxError> {
-    let pem = match (data.filter(|data| !data.is_empty()), file.filter(|file| !file.is_empty())) {
+    let pem = match (data.filter(|data| !data.is_empty()), file.filter(|file| !is_blank_path(file))) {
         (Some(data), _) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>())?,
         (None, Some(file)) => std::fs::read(file).map_err(|error| format!("{file}: {error}"))?,
         (None, None) => return Ok(None),
     };
-    Ok(Some(CertificateDer::pem_slice_iter(&pem).map(|der| der.map(|der| der.to_vec())).collect::<Result<_, _>>()?))
+    let found: Vec<Vec<u8>> = CertificateDer::pem_slice_iter(&pem).map_ok(|der| der.to_vec()).try_collect()?;
+    if found.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(Some(found)) }
 }
 
 fn proxy_for(server: &Uri, stated: Option<&str>) -> Option<Intercept> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::request::{Call, path};
 use super::{ApiError, ApiErrorKind, Cluster};
@@ -68,6 +69,9 @@ pub(crate) struct Listing {
 
 #[derive(Deserialize)]
 struct Page {
+    /// Required, so that not just any JSON passes for an empty list.
+    #[serde(rename = "kind")]
+    _kind: IgnoredAny,
     #[serde(default)]
     metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta,
     items: Option<Vec<Decoded>>,
@@ -88,8 +92,7 @@ impl Cluster {
     pub(crate) async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Object>, ApiError> {
         match self.call(Call::get(path(resource, &id.namespace, &[&id.name], &[]))).await {
             Ok(reply) => Ok(Some(reply.decode::<Decoded>().await?.into_object())),
-            Err(error) if error.is(ApiErrorKind::NotFound) => Ok(None),
-            Err(error) => Err(error),
+            Err(error) => error.into_absence(&resource.kind).map(|()| None),
         }
     }
 
@@ -107,8 +110,8 @@ impl Cluster {
         loop {
             let call = Call { accept, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
             let page: Page = match self.call(call).await {
-                Err(error) if error.is(ApiErrorKind::NotFound) => return Ok(Listing::default()),
-                reply => reply?.decode().await?,
+                Ok(reply) => reply.decode().await?,
+                Err(error) => return error.into_absence(&query.resource.kind).map(|()| Listing::default()),
             };
             objects.extend(page.items.into_iter().flatten().map(|item| query.object_from(item)).filter(keep));
             token = page.metadata.continue_.unwrap_or_default();

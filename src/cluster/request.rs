@@ -1,5 +1,6 @@
 //! One request: its address, its place in the queue, its deadline and its retries.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use tokio::time::{Instant, timeout};
 
 use super::connections::Lane;
 use super::error::chain;
+use super::transport::Login;
 use super::{ApiError, ApiErrorKind, Backoff, Cluster};
 use crate::object::Resource;
 use crate::web;
@@ -126,12 +128,32 @@ impl Cluster {
 
     async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
         let _slot = if call.is_urgent { None } else { self.0.traffic.await_turn(self.0.options.rate_limit).await };
-        self.in_time(async {
-            let (head, body) = self.exchange(call, Lane::Requests).await?.into_parts();
+        self.logged_in(|login| async move {
+            let (head, body) = self.exchange(&login, call, Lane::Requests).await?.into_parts();
             let body = body.collect().await.map_err(|error| self.unreachable(&chain(&error)))?.to_bytes();
             Ok(Reply { body, warnings: warnings(&head.headers) })
         })
         .await
+    }
+
+    /// Does `work` within the request timeout, which the renewal of a credential does not count towards.
+    async fn logged_in<T, F>(&self, work: impl Fn(Arc<Login>) -> F) -> Result<T, ApiError>
+    where
+        F: Future<Output = Result<T, ApiError>>,
+    {
+        let (limit, mut may_repeat) = (self.0.options.request_timeout, true);
+        loop {
+            let login = self.0.transport.login().await;
+            let login = login.map_err(|error| ApiError::new(ApiErrorKind::Unauthorized, error.to_string()))?;
+            match timeout(limit, work(Arc::clone(&login))).await {
+                Err(_) => return Err(self.unreachable(&format!("timed out after {limit:?} (--request-timeout)"))),
+                // The server has not acted on a request that it refuses this way.
+                Ok(Err(error)) if error.is(ApiErrorKind::Unauthorized) && may_repeat && login.has_lapsed() => {
+                    may_repeat = false
+                }
+                Ok(outcome) => return outcome,
+            }
+        }
     }
 
     /// Starts the handshake of the connection that watches will use.
@@ -145,7 +167,7 @@ impl Cluster {
         call: &Call,
         lane: Lane,
     ) -> Result<impl Stream<Item = Vec<u8>> + Unpin + use<>, ApiError> {
-        let body = self.in_time(self.exchange(call, lane)).await?.into_body();
+        let body = self.logged_in(|login| async move { self.exchange(&login, call, lane).await }).await?.into_body();
         let reader = body.into_data_stream().map_err(std::io::Error::other).into_async_read();
         let lines = futures::stream::unfold(reader, |mut reader| async move {
             let mut line = Vec::new();
@@ -154,7 +176,7 @@ impl Cluster {
         Ok(lines.boxed())
     }
 
-    async fn exchange(&self, call: &Call, lane: Lane) -> Result<Response<Body>, ApiError> {
+    async fn exchange(&self, login: &Login, call: &Call, lane: Lane) -> Result<Response<Body>, ApiError> {
         let mut request = Request::builder()
             .method(call.method.clone())
             .uri(&call.path)
@@ -164,11 +186,11 @@ impl Cluster {
         if let Some((content_type, _)) = &call.body {
             request = request.header(CONTENT_TYPE, *content_type);
         }
-        let body = call.body.as_ref().map(|(_, bytes)| bytes.clone());
+        let body = call.body.as_ref().map_or_else(Body::empty, |(_, bytes)| bytes.clone().into());
         let request = request.body(body).map_err(|error| ApiError::new(ApiErrorKind::Invalid, error.to_string()))?;
 
         let started = Instant::now();
-        let response = self.0.transport.send(request).await.map_err(|error| self.unreachable(&chain(&*error)));
+        let response = login.send(request).await.map_err(|error| self.unreachable(&chain(&*error)));
         if let Some(tracer) = &self.0.options.tracer {
             let status = response.as_ref().ok().map(|response| response.status().as_u16());
             tracer(&RequestTrace {
@@ -190,16 +212,9 @@ impl Cluster {
         let retry_after = header(response.headers(), &RETRY_AFTER)
             .and_then(|seconds| seconds.parse::<u32>().ok())
             .map(|seconds| Duration::from_secs(seconds.into()));
-        let code = response.status().as_u16();
+        let (code, is_audited) = (response.status().as_u16(), response.headers().contains_key("audit-id"));
         let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        Err(ApiError { retry_after, ..ApiError::from_reply(code, &body) })
-    }
-
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
-        let limit = self.0.options.request_timeout;
-        timeout(limit, work)
-            .await
-            .unwrap_or_else(|_| Err(self.unreachable(&format!("timed out after {limit:?} (--request-timeout)"))))
+        Err(ApiError { retry_after, ..ApiError::from_reply(code, &body, is_audited) })
     }
 
     fn unreachable(&self, cause: &str) -> ApiError {

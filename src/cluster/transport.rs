@@ -1,11 +1,10 @@
 //! Sends a request with the caller's credentials, and renews those as they expire.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
@@ -20,19 +19,29 @@ use super::credentials::{Credential, Source};
 use super::error::chain;
 use super::kubeconfig::{Destination, is_loopback};
 
+/// A renewal that failed is not tried again for this long, since each try may ask a person to log in.
+const FAILURE_MEMORY: Duration = Duration::from_secs(30);
+
 pub(super) struct Transport {
     config: Config,
     proxy: Option<Intercept>,
     /// Locked during a renewal, so that many requests cause only one.
-    source: Option<tokio::sync::Mutex<Source>>,
+    renewer: Option<tokio::sync::Mutex<Renewer>>,
     timeout: Duration,
-    login: Mutex<Arc<Login>>,
+    current: Mutex<Arc<Login>>,
+}
+
+struct Renewer {
+    source: Source,
+    failure: Option<(Instant, ConnectError)>,
 }
 
 /// A credential, and the connections that carry its certificate.
-struct Login {
+pub(super) struct Login {
     credential: Credential,
     stack: Stack,
+    was_accepted: AtomicBool,
+    was_refused: AtomicBool,
 }
 
 /// kube's layers over our connections, since its own client speaks only HTTP/1.1.
@@ -50,64 +59,70 @@ impl Transport {
             None => Credential::default(),
         };
         let stack = Stack::new(config.clone(), proxy.clone(), &credential)?;
-        let login = Mutex::new(Arc::new(Login { credential, stack }));
-        let transport = Self { config, proxy, source: credentials.map(Into::into), timeout, login };
+        let renewer = credentials.map(|source| Renewer { source, failure: None }.into());
+        let transport = Self { config, proxy, renewer, timeout, current: Login::new(credential, stack).into() };
         transport.open(Lane::Requests);
         Ok(transport)
     }
 
     /// Starts the handshake, so that it overlaps other work. A failure shows at the first request.
     pub fn open(&self, lane: Lane) {
-        let connections = Arc::clone(&self.login().stack.connections);
+        let connections = Arc::clone(&self.current().stack.connections);
         tokio::spawn(async move { connections.client(lane).await });
     }
 
-    pub async fn send(&self, request: Request<Option<Bytes>>) -> Result<Response<Body>, BoxError> {
-        let mut login = self.login();
-        let Some(source) = &self.source else { return login.send(request).await };
-        if login.credential.has_expired() {
-            login = self.renew(&mut *source.lock().await, &login, false).await?;
-        }
-        let response = login.send(request.clone()).await?;
-        if response.status() != StatusCode::UNAUTHORIZED || !login.credential.was_accepted.load(Ordering::Relaxed) {
-            return Ok(response);
-        }
-        // Not every credential says when it expires. The server has not acted on a request that it refuses this way.
-        let renewed = self.renew(&mut *source.lock().await, &login, true).await?;
-        renewed.send(request).await
-    }
-
-    fn login(&self) -> Arc<Login> {
-        Arc::clone(&self.login.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    async fn renew(
-        &self,
-        source: &mut Source,
-        old: &Arc<Login>,
-        was_refused: bool,
-    ) -> Result<Arc<Login>, ConnectError> {
-        if Arc::ptr_eq(old, &self.login()) {
-            let credential = source.obtain(was_refused, self.timeout).await?;
+    /// The login to send the next request with, renewed first if need be.
+    pub async fn login(&self) -> Result<Arc<Login>, ConnectError> {
+        let old = self.current();
+        let Some(renewer) = self.renewer.as_ref().filter(|_| old.credential.has_expired() || old.has_lapsed()) else {
+            return Ok(old);
+        };
+        let mut renewer = renewer.lock().await;
+        if Arc::ptr_eq(&old, &self.current()) {
+            let credential = renewer.renew(old.has_lapsed(), self.timeout).await?;
             let stack = match credential.certificate == old.credential.certificate {
                 true => old.stack.clone(),
                 false => Stack::new(self.config.clone(), self.proxy.clone(), &credential)?,
             };
-            *self.login.lock().unwrap_or_else(PoisonError::into_inner) = Arc::new(Login { credential, stack });
+            *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Login::new(credential, stack);
         }
-        Ok(self.login())
+        Ok(self.current())
+    }
+
+    fn current(&self) -> Arc<Login> {
+        Arc::clone(&self.current.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Renewer {
+    async fn renew(&mut self, has_lapsed: bool, timeout: Duration) -> Result<Credential, ConnectError> {
+        if let Some((_, error)) = self.failure.as_ref().filter(|(time, _)| time.elapsed() < FAILURE_MEMORY) {
+            return Err(error.clone());
+        }
+        let outcome = self.source.obtain(has_lapsed, timeout).await;
+        outcome.inspect_err(|error| self.failure = Some((Instant::now(), error.clone())))
     }
 }
 
 impl Login {
-    async fn send(&self, request: Request<Option<Bytes>>) -> Result<Response<Body>, BoxError> {
-        let mut request = request.map(|body| body.map_or_else(Body::empty, Body::from));
+    fn new(credential: Credential, stack: Stack) -> Arc<Self> {
+        Arc::new(Self { credential, stack, was_accepted: false.into(), was_refused: false.into() })
+    }
+
+    /// Not every credential says when it expires. One that never worked is wrong, and a new one would be too.
+    pub fn has_lapsed(&self) -> bool {
+        self.was_accepted.load(Ordering::Relaxed) && self.was_refused.load(Ordering::Relaxed)
+    }
+
+    pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Body>, BoxError> {
         request.headers_mut().extend(self.credential.bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
         let response = self.stack.client.send(request).await.map_err(|error| match error {
             kube::Error::Service(cause) => cause,
             other => other.into(),
         })?;
-        self.credential.was_accepted.fetch_or(response.status() != StatusCode::UNAUTHORIZED, Ordering::Relaxed);
+        let verdict =
+            if response.status() == StatusCode::UNAUTHORIZED { &self.was_refused } else { &self.was_accepted };
+        verdict.store(true, Ordering::Relaxed);
         Ok(response)
     }
 }

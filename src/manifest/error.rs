@@ -64,8 +64,10 @@ pub(super) enum Problem {
     Merge,
     #[error("an alias is used inside its own anchor; remove the cycle")]
     AliasCycle,
-    #[error("kind and metadata appear twice, so one object would hide another; put a --- line between the objects")]
+    #[error("kind appears twice, so one object would hide another; put a --- line between the objects")]
     MissingSeparator,
+    #[error("the list is one page of a longer one, as metadata.continue shows; export it again in full")]
+    PartialList,
 
     #[error("the document is {0}, not a Kubernetes object; make it a mapping with apiVersion, kind and metadata")]
     NotAnObject(&'static str),

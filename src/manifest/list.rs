@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::error::Problem;
 use super::limits::Budget;
 use super::split::Part;
 use super::{Document, ManifestError};
@@ -22,6 +23,9 @@ impl Root {
     pub fn unpack(mut self, part: Part, budget: &Budget, documents: &mut Vec<Document>) -> Result<(), ManifestError> {
         let spend = |count: usize| budget.spend_objects(count).map_err(|problem| problem.at(part.origin(self.line)));
         if let Some(items) = take_items(&mut self.value) {
+            if self.value["metadata"]["continue"].as_str().is_some_and(|token| !token.is_empty()) {
+                return Err(Problem::PartialList.at(part.origin(self.line)));
+            }
             spend(items.len())?;
             documents.extend(items.into_iter().enumerate().map(|(index, mut value)| {
                 inherit_type(&mut value, &self.value);

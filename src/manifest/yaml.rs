@@ -149,14 +149,17 @@ impl<'a> Builder<'a, '_, '_> {
                 Node::Scalar(scalar) => scalar.into_key()?,
             };
             self.meter.count_key(&key)?;
-            if let Some(top_level) = &mut top_level {
-                top_level.check_repeats(&key)?;
+            let key_line = self.line;
+            if top_level.is_some() {
                 self.item_lines.clear();
             }
             let event = self.next()?;
             let value = self.value(event, depth)?;
-            if let Some(top_level) = top_level.as_mut().filter(|_| key == "items") {
-                top_level.item_lines = std::mem::take(&mut self.item_lines);
+            if let Some(top_level) = &mut top_level {
+                top_level.check_repeat(&key, map.get(&key), &value).inspect_err(|_| self.line = key_line)?;
+                if key == "items" {
+                    top_level.item_lines = std::mem::take(&mut self.item_lines);
+                }
             }
             map.insert(key, value);
         }
@@ -192,18 +195,20 @@ impl<'a> Builder<'a, '_, '_> {
 /// What is noted about the outermost mapping of a document.
 #[derive(Default)]
 struct TopLevel {
-    kinds: usize,
-    metadatas: usize,
+    repeats_kind: bool,
+    /// A repeated key has replaced the kind, a mapping or a sequence.
+    hides_content: bool,
     item_lines: Vec<usize>,
 }
 
 impl TopLevel {
     /// The last of two equal keys wins, as in kubectl. But where a forgotten `---` has run two objects together, that
     /// would drop the first from the input and so have it pruned.
-    fn check_repeats(&mut self, key: &str) -> Result<(), Problem> {
-        self.kinds += usize::from(key == "kind");
-        self.metadatas += usize::from(key == "metadata");
-        if self.kinds > 1 && self.metadatas > 1 { Err(Problem::MissingSeparator) } else { Ok(()) }
+    fn check_repeat(&mut self, key: &str, earlier: Option<&Value>, value: &Value) -> Result<(), Problem> {
+        let Some(earlier) = earlier else { return Ok(()) };
+        self.repeats_kind |= key == "kind";
+        self.hides_content |= earlier.is_object() || earlier.is_array() || (key == "kind" && earlier != value);
+        if self.repeats_kind && self.hides_content { Err(Problem::MissingSeparator) } else { Ok(()) }
     }
 }
 

@@ -72,7 +72,7 @@ fn man_prints_a_man_page_without_a_cluster() {
 
     let page = sandbox.appctl("man").env("KUBECONFIG", sandbox.path("absent")).succeeds();
 
-    page.stdout_has(".TH ").stdout_has(".SH NAME").stdout_has("deploy").stdout_has("delete");
+    page.mentions(&[".TH ", ".SH NAME", ".SH \"APPCTL DELETE\"", "collateral"]).never_mentions("deploy(1)");
 }
 
 #[test]
@@ -122,4 +122,18 @@ fn a_terminal_gets_marked_words_and_a_live_display_in_place_of_lines() {
 
     assert!(shown.contains("\x1b[7mgreen") && !shown.contains("\x1b[7mdark"), "{shown:?}");
     assert!(shown.contains("/2 done, ") && !shown.contains("ok: reconcile"), "{shown:?}");
+}
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.yaml", config_map("settings"));
+
+    for args in ["man", "list --json", "list -o json", "diff -a app -f app.yaml", "diff -a app -f app.yaml -o markdown"]
+    {
+        let output = unpiped_appctl(&sandbox, args).stdout(fs::File::create("/dev/full").unwrap()).output().unwrap();
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && stderr.contains("Writing the output"), "appctl {args}: {stderr}");
+    }
 }

@@ -3,8 +3,6 @@
 use std::io::Write;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
-
 use crate::app::operation::Job;
 use crate::app::{Error, Operation};
 use crate::object::Object;
@@ -35,7 +33,8 @@ impl Operation {
 fn write_new_private_file(path: &Path, content: &str) -> std::io::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
-    let mut file = NamedTempFile::new_in(folder)?;
+    let mut file =
+        tempfile::Builder::new().prefix(path.file_name().unwrap_or_default()).suffix(".partial").tempfile_in(folder)?;
     file.write_all(content.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist_noclobber(&path)?;

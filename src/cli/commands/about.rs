@@ -1,5 +1,8 @@
 //! The commands that print one piece of text: label, deploy-config, version, completion and man.
 
+use std::io;
+
+use clap_mangen::Man;
 use serde_json::json;
 
 use crate::cli::exit::{Exit, Outcome};
@@ -39,27 +42,31 @@ pub fn completion(session: &Session, shell: clap_complete::Shell) -> Outcome {
     print(session, &String::from_utf8_lossy(&script))
 }
 
-/// One page, with a section for each command.
 pub fn man(session: &Session) -> Outcome {
-    let (command, mut page) = (crate::cli::plain_command("appctl").version(VERSION), Vec::new());
-    let rendered = clap_mangen::Man::new(command.clone())
-        .render(&mut page)
-        .and_then(|()| describe_commands(&command, "appctl", &mut page));
-    rendered.map_err(|error| Exit::usage(error.to_string()))?;
+    let mut page = Vec::new();
+    write_man_page(&mut page).map_err(|error| Exit::usage(error.to_string()))?;
     print(session, &String::from_utf8_lossy(&page))
 }
 
-fn describe_commands(parent: &clap::Command, path: &str, page: &mut Vec<u8>) -> std::io::Result<()> {
+/// One page, with a section for each command in place of references to pages of their own.
+fn write_man_page(page: &mut Vec<u8>) -> io::Result<()> {
+    let command = crate::cli::plain_command("appctl").version(VERSION);
+    let man = Man::new(command.clone());
+    for section in
+        [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_options_section]
+    {
+        section(&man, page)?;
+    }
+    describe_commands(&command, "APPCTL", page)
+}
+
+fn describe_commands(parent: &clap::Command, path: &str, page: &mut Vec<u8>) -> io::Result<()> {
     for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let path = format!("{path} {}", command.get_name());
-        if command.get_arguments().next().is_some() {
-            let mut options = Vec::new();
-            clap_mangen::Man::new(command.clone()).render_options_section(&mut options)?;
-            page.extend(
-                format!(".SH \"{}\"\n{}", path.to_uppercase(), String::from_utf8_lossy(&options).replace(".SH", ".SS"))
-                    .bytes(),
-            );
-        }
+        let (path, man, mut text) =
+            (format!("{path} {}", command.get_name().to_uppercase()), Man::new(command.clone()), Vec::new());
+        man.render_description_section(&mut text).and_then(|()| man.render_options_section(&mut text))?;
+        let text = String::from_utf8_lossy(&text).replace(".SH", ".SS");
+        page.extend(text.replacen(".SS DESCRIPTION", &format!(".SH \"{path}\""), 1).bytes());
         describe_commands(command, &path, page)?;
     }
     Ok(())

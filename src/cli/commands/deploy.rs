@@ -179,6 +179,12 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
 }
 
 pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Vec<Document>> {
+    // What follows the comma may be a signature, so it is not repeated as the name of a missing file.
+    let is_cut_query =
+        |pair: &[Source]| matches!(pair, [Source::Url(url), Source::Path(rest)] if url.contains('?') && !rest.exists());
+    if sources.windows(2).any(is_cut_query) {
+        return Err(Exit::usage("-f names a file that does not exist, after a URL: write a comma inside a URL as %2C"));
+    }
     session.interruptible(async { Ok(manifest::read(sources).await?) }).await
 }
 

@@ -1,7 +1,7 @@
 //! Where each piece of output goes, in each output mode.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -55,7 +55,8 @@ struct State {
     last: Option<Piece>,
     kapp: KappJson,
     document: Option<Value>,
-    is_closed: bool,
+    /// Why the output could not be written.
+    loss: Option<io::Error>,
     server: String,
     /// In kapp's JSON mode, the text that a prompt has to show first.
     unshown: String,
@@ -81,7 +82,7 @@ impl Ui {
             None if manner.draws_graph => Mode::Artifact,
             None => Mode::Text,
         };
-        let is_terminal = mode == Mode::Text && std::io::stdout().is_terminal();
+        let is_terminal = mode == Mode::Text && io::stdout().is_terminal();
         let wants_colour = global.color && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let is_forced = std::env::var("FORCE_COLOR").is_ok_and(|value| value == "1") && mode == Mode::Text;
         Self {
@@ -125,11 +126,11 @@ impl Ui {
     /// A reader that has gone away must not stop a run half-way, so a failed write is only noted.
     fn write(&self, state: &mut State, text: &str) {
         let written = match self.mode {
-            Mode::Text => std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()),
+            Mode::Text => print(text),
             Mode::KappJson => return state.unshown.push_str(text),
-            Mode::Json | Mode::Artifact => std::io::stderr().write_all(text.as_bytes()),
+            Mode::Json | Mode::Artifact => io::stderr().write_all(text.as_bytes()),
         };
-        state.is_closed |= written.is_err();
+        state.loss = state.loss.take().or(written.err());
     }
 
     fn put(&self, piece: Piece, text: &str) {
@@ -140,14 +141,12 @@ impl Ui {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state().is_closed
+        self.state().loss.is_some()
     }
 
     /// Whether a person is watching stdout.
     pub fn is_live(&self) -> bool {
-        self.mode == Mode::Text
-            && std::io::stdout().is_terminal()
-            && std::env::var("TERM").is_ok_and(|term| term != "dumb")
+        self.mode == Mode::Text && io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
     }
 
     pub fn is_kapp_json(&self) -> bool {
@@ -214,7 +213,7 @@ impl Ui {
 
     /// A line on stderr.
     pub fn aside(&self, text: &str) {
-        let _ = writeln!(std::io::stderr(), "{}", printable(text));
+        let _ = writeln!(io::stderr(), "{}", printable(text));
     }
 
     pub fn warn(&self, text: &str) {
@@ -234,16 +233,18 @@ impl Ui {
     pub fn prompt(&self, question: &str) {
         if !self.is_decorated {
             self.aside(&format!("Target cluster '{}'", self.state().server));
-            let _ = std::io::stderr().write_all(question.as_bytes());
+            let _ = io::stderr().write_all(question.as_bytes());
             return;
         }
         self.put(Piece::Paragraph, question);
-        let _ = std::io::stderr().write_all(std::mem::take(&mut self.state().unshown).as_bytes());
+        let _ = io::stderr().write_all(std::mem::take(&mut self.state().unshown).as_bytes());
     }
 
     /// Markdown or a graph. It must be printable already.
     pub fn artifact(&self, text: &str) {
-        let _ = std::io::stdout().write_all(text.as_bytes());
+        if let Err(error) = print(text) {
+            self.state().loss = Some(error);
+        }
     }
 
     /// Sets the document that `-o json` prints at the end.
@@ -281,7 +282,10 @@ impl Ui {
         let failure =
             outcome.as_ref().err().and_then(|exit| Some(json!({"code": exit.code?, "message": exit.message})));
         match self.mode {
-            Mode::KappJson => self.artifact(&pretty_json(&self.state().kapp, b"    ")),
+            Mode::KappJson => {
+                let document = pretty_json(&self.state().kapp, b"    ");
+                self.artifact(&document);
+            }
             Mode::Json => {
                 let mut document = self
                     .take_document()
@@ -291,9 +295,19 @@ impl Ui {
             }
             Mode::Text | Mode::Artifact => {}
         }
-        let _ = std::io::stdout().flush();
+        // A reader that leaves has all that it wanted, but a full disk must not pass for a saved plan.
+        let loss = self.state().loss.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        if let Some(error) = loss {
+            self.aside(&format!("{}: Error: Writing the output: {error}; this did not stop the command", self.program));
+            return ExitCode::FAILURE;
+        }
         ExitCode::from(outcome.err().map_or(0, |exit| exit.status))
     }
+}
+
+fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
 }
 
 fn pretty_json(value: &impl Serialize, indent: &[u8]) -> String {

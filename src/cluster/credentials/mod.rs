@@ -1,4 +1,4 @@
-//! The credentials that expire: token files, exec plugins and OIDC. The rest are left to kube.
+//! Tokens, token files, exec plugins and OIDC. Certificates and passwords in the kubeconfig are left to kube.
 //!
 //! kube would run a plugin up to three times at the start, send a token file's line break, and spend an OIDC refresh
 //! token without saving its successor.
@@ -6,16 +6,16 @@
 mod oidc;
 mod plugin;
 
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
-use kube::config::{AuthInfo, ExecConfig};
+use kube::config::{AuthInfo, AuthProviderConfig, ExecConfig};
 use secrecy::ExposeSecret;
 
 pub(super) use self::oidc::StoredUser;
 use super::ConnectError;
+use super::kubeconfig::is_blank_path;
 
 /// A credential is renewed this long before it expires, so that it does not expire on the way.
 const MARGIN: SignedDuration = SignedDuration::from_secs(1);
@@ -31,8 +31,6 @@ pub(super) struct Credential {
     pub bearer: Option<HeaderValue>,
     pub certificate: Option<Certificate>,
     expiry: Option<Timestamp>,
-    /// The server has taken it at least once, so a refusal means that it has lapsed.
-    pub was_accepted: AtomicBool,
 }
 
 /// A client certificate and its key, both in PEM.
@@ -56,6 +54,7 @@ impl Credential {
 }
 
 pub(super) enum Source {
+    Token(String),
     TokenFile { path: String, last_read: Option<String> },
     Plugin(Box<ExecConfig>),
     Oidc(oidc::Provider),
@@ -63,24 +62,36 @@ pub(super) enum Source {
 
 impl Source {
     /// Takes the source out of `user`, so that kube does not use it too.
-    pub fn take_from(user: &mut AuthInfo, stored: Option<StoredUser>) -> Option<Self> {
-        let plugin = user.exec.take();
-        if let Some(provider) = user.auth_provider.take_if(|provider| provider.name == "oidc") {
-            user.token = None;
-            Some(Self::Oidc(oidc::Provider { settings: provider.config, stored }))
-        } else if let Some(path) = user.token_file.take().filter(|path| !path.is_empty()) {
-            // As in kubectl, the file wins, and a token beside it serves while the file cannot be read.
-            let last_read = user.token.take().map(|token| token.expose_secret().to_owned());
-            Some(Self::TokenFile { path, last_read })
-        } else {
-            user.token.take_if(|token| token.expose_secret().is_empty());
-            plugin.filter(|_| user.token.is_none()).map(|plugin| Self::Plugin(Box::new(plugin)))
+    pub fn take_from(user: &mut AuthInfo, stored: Option<StoredUser>) -> Result<Option<Self>, String> {
+        drop_blanks(user);
+        let token = user.token.take().map(|token| token.expose_secret().to_owned());
+        if user.username.is_some() && (token.is_some() || user.token_file.is_some()) {
+            return Err("its user has both a token and a username; remove one".to_owned());
         }
+        let has_own =
+            user.username.is_some() || user.client_certificate.is_some() || user.client_certificate_data.is_some();
+        let plugin = user.exec.take().filter(|_| !has_own).map(|plugin| Self::Plugin(Box::new(plugin)));
+        let provider = user.auth_provider.take_if(|provider| !provider.config.contains_key("cmd-path"));
+        Ok(match (provider, user.token_file.take()) {
+            (Some(provider), _) if provider.name == "oidc" => {
+                Some(Self::Oidc(oidc::Provider { settings: provider.config, stored }))
+            }
+            (Some(AuthProviderConfig { name, .. }), _) => {
+                return Err(format!(
+                    "the auth provider '{name}' is retired; use its exec plugin, such as gke-gcloud-auth-plugin or kubelogin"
+                ));
+            }
+            // As in kubectl, the file wins, and a token beside it serves while the file cannot be read.
+            (None, Some(path)) => Some(Self::TokenFile { path, last_read: token }),
+            (None, None) => token.map(Self::Token).or(plugin),
+        })
     }
 
     /// `was_refused` says that the server no longer takes the last credential, whatever its expiry.
     pub async fn obtain(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, ConnectError> {
         match self {
+            Self::Token(token) => Credential::of_token(token, None)
+                .map_err(|cause| ConnectError::new("Using the kubeconfig's token", cause)),
             Self::TokenFile { path, last_read } => read_token(path, last_read)
                 .map_err(|cause| ConnectError::new(format!("Reading the token file {path}"), cause)),
             Self::Plugin(config) => {
@@ -94,6 +105,21 @@ impl Source {
                 .await
                 .map_err(|cause| ConnectError::new("Refreshing the kubeconfig's OIDC token", cause)),
         }
+    }
+}
+
+/// Tools that generate a kubeconfig write `""` for what they leave unset.
+fn drop_blanks(user: &mut AuthInfo) {
+    for text in
+        [&mut user.username, &mut user.client_certificate_data, &mut user.impersonate, &mut user.impersonate_uid]
+    {
+        text.take_if(|text| text.is_empty());
+    }
+    for path in [&mut user.token_file, &mut user.client_certificate, &mut user.client_key] {
+        path.take_if(|path| is_blank_path(path));
+    }
+    for secret in [&mut user.token, &mut user.client_key_data] {
+        secret.take_if(|secret| secret.expose_secret().is_empty());
     }
 }
 

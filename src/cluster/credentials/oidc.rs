@@ -1,7 +1,8 @@
 //! The kubeconfig's `oidc` auth provider.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -65,14 +66,18 @@ impl Provider {
         let client = self.client(timeout).map_err(|error| format!("its idp-certificate-authority: {error}"))?;
         let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
         let endpoints = ask(client.get(discovery)).await.map_err(|cause| format!("{issuer}: {cause}"))?;
-        let request = client.post(text(&endpoints["token_endpoint"]));
-        let grant = [("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
-        let encoded = |value: &str| form_urlencoded::byte_serialize(value.as_bytes()).join("");
-        let request = match self.setting("client-secret") {
-            Some(secret) => request.basic_auth(encoded(id), Some(encoded(secret))).form(&grant),
-            None => request.form(&[&grant[..], &[("client_id", id)]].concat()),
-        };
-        ask(request).await.map_err(|cause| format!("{issuer}: {cause}; log in again"))
+        let post = || client.post(text(&endpoints["token_endpoint"]));
+        let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
+        // Providers differ in where they want the secret, and a refused request spends no token.
+        if let Some(secret) = self.setting("client-secret") {
+            let [id, password] = [id, secret].map(|value| form_urlencoded::byte_serialize(value.as_bytes()).join(""));
+            if let Ok(reply) = ask(post().basic_auth(id, Some(password)).form(&form)).await {
+                return Ok(reply);
+            }
+            form.push(("client_secret", secret));
+        }
+        form.push(("client_id", id));
+        ask(post().form(&form)).await.map_err(|cause| format!("{issuer}: {cause}; log in again"))
     }
 
     fn client(&self, timeout: Duration) -> Result<Client, BoxError> {
@@ -86,24 +91,28 @@ impl Provider {
         Ok(client.build()?)
     }
 
-    /// Replaces the file whole, so that neither a crash nor a reader meets half of it.
+    /// Writes in place, as kubectl does, so that the file keeps its owner, its links and any mount.
     fn save(&self) -> Result<(), BoxError> {
         let Some(StoredUser { file, name }) = &self.stored else { return Ok(()) };
-        let file = file.canonicalize()?;
-        let permissions = file.metadata()?.permissions();
-        let Some(folder) = file.parent().filter(|_| !permissions.readonly()) else { return Ok(()) };
-        let mut documents = manifest::parse("kubeconfig", &encoding_rs::UTF_8.decode(&std::fs::read(&file)?).0)?;
+        if file.metadata()?.permissions().readonly() {
+            return Ok(());
+        }
+        let mut file = File::options().read(true).write(true).open(file)?;
+        file.lock()?;
+        let mut old = Vec::new();
+        file.read_to_end(&mut old)?;
+        let mut documents = manifest::parse("kubeconfig", &encoding_rs::UTF_8.decode(&old).0)?;
         let lists = documents.iter_mut().filter_map(|document| document.value.get_mut("users")?.as_array_mut());
         let user = lists.flatten().find(|user| user["name"] == *name).ok_or("the user has been removed")?;
         for (setting, token) in [ID_TOKEN, REFRESH_TOKEN].iter().filter_map(|key| Some((key, self.setting(key)?))) {
             put(user, &["user", "auth-provider", "config", setting], token);
         }
-        let mut replacement = tempfile::NamedTempFile::new_in(folder)?;
-        replacement.write_all(documents.iter().map(|document| to_yaml(&document.value)).join("---\n").as_bytes())?;
-        replacement.as_file().set_permissions(permissions)?;
-        replacement.as_file().sync_all()?;
-        replacement.persist(&file)?;
-        Ok(())
+        let new = documents.iter().map(|document| to_yaml(&document.value)).join("---\n");
+        // The file is not emptied first, so that on a full disk its old content still fits.
+        let mut overwrite = |content: &[u8]| {
+            file.rewind().and_then(|()| file.write_all(content)).and_then(|()| file.set_len(content.len() as u64))
+        };
+        Ok(overwrite(new.as_bytes()).inspect_err(|_| drop(overwrite(&old)))?)
     }
 }
 

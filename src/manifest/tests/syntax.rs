@@ -88,7 +88,18 @@ fn an_empty_list_holds_nothing() {
 #[test]
 fn a_forgotten_separator_does_not_hide_an_object() {
     assert_mentions(&parse_error(&(config_map("a") + &config_map("b"))), &["app.yaml:7:", "---"]);
-    assert_eq!(values("kind: A\nkind: B"), [json!({"kind": "B"})]);
+    let (list, config) = ("kind: List\nitems: [{kind: A}]\n", "kind: Config\n");
+    for joined in [list.repeat(2), config_map("a") + list, config_map("a") + config] {
+        assert_mentions(&parse_error(&joined), &["---"]);
+    }
+    assert_eq!(values("kind: A\nkind: A"), [json!({"kind": "A"})]);
+}
+
+#[test]
+fn one_page_of_a_list_does_not_pass_for_all_of_it() {
+    let page = |token: &str| format!("kind: List\nmetadata: {{continue: '{token}'}}\nitems: [{{kind: A}}]");
+    assert_mentions(&parse_error(&page("more")), &["app.yaml:1:", "metadata.continue"]);
+    assert_eq!(values(&page("")).len(), 1);
 }
 
 #[test]

@@ -100,3 +100,17 @@ fn a_suggested_command_does_not_repeat_the_credentials_in_a_url() {
         refused.has_line_with(&["/app.yaml", "--collateral=keep"]).never_mentions("hunter2");
     }
 }
+
+#[test]
+fn a_url_that_is_cut_at_a_comma_does_not_show_its_signature() {
+    let sandbox = Sandbox::new();
+    let url = serve("200 OK", &config_map("settings").to_string());
+
+    sandbox
+        .appctl(&format!("deploy -a app -y -f {url}?scope=a,b&sig=hunter2"))
+        .fails()
+        .stderr_has("%2C")
+        .never_mentions("hunter2");
+
+    sandbox.assert_nothing_deployed();
+}

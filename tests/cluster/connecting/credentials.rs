@@ -3,9 +3,11 @@
 use std::convert::identity;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{account_token, assert_both_connect, assert_both_refuse, assert_outlives_token, sandbox, with_user};
+use super::{
+    account_token, assert_both_connect, assert_both_refuse, assert_outlives_token, kubeconfig, sandbox, with_user,
+};
 
 #[test]
 fn a_client_certificate_can_be_inline() {
@@ -48,7 +50,7 @@ fn a_refused_token_is_an_error_that_does_not_show_it() {
     let sandbox = sandbox();
     sandbox.write("kubeconfig", with_user(&sandbox, json!({"token": "not-a-known-token"})));
 
-    assert_both_refuse(&sandbox, identity).never_mentions("not-a-known-token");
+    assert_both_refuse(&sandbox, identity).stderr_has("log in again").never_mentions("not-a-known-token");
 }
 
 #[test]
@@ -84,4 +86,44 @@ fn as_and_as_group_impersonate() {
 
     assert_both_refuse(&sandbox, |command| command.arg("--as=nobody")).stderr_has("nobody");
     assert_both_connect(&sandbox, |command| command.arg("--as=nobody").arg("--as-group=system:masters"));
+}
+
+#[test]
+fn fields_that_are_empty_count_as_unset() {
+    let sandbox = sandbox();
+    let fields = "username password tokenFile client-certificate client-key client-certificate-data client-key-data as";
+    let mut user: Value = fields.split(' ').map(|field| (field, "")).collect();
+    user["token"] = sandbox.plane().admin().token.as_str().into();
+    sandbox.write("kubeconfig", with_user(&sandbox, user));
+
+    assert_both_connect(&sandbox, identity);
+}
+
+#[test]
+fn a_token_with_a_line_break_is_trimmed_or_refused() {
+    let sandbox = sandbox();
+    let token = &sandbox.plane().admin().token;
+
+    sandbox.write("kubeconfig", with_user(&sandbox, json!({"token": format!("{token}\nmore")})));
+    assert_both_refuse(&sandbox, identity).stderr_has("line break").never_mentions(token);
+
+    sandbox.write("kubeconfig", with_user(&sandbox, json!({"token": format!("{token}\n")})));
+    sandbox.appctl("list").succeeds();
+}
+
+#[test]
+fn a_user_that_cannot_be_used_is_an_error_and_not_anonymous() {
+    let sandbox = sandbox();
+    let mut misspelt = kubeconfig(&sandbox);
+    misspelt["contexts"][0]["context"]["user"] = "lcoal".into();
+    let both = json!({"token": sandbox.plane().admin().token, "username": "admin", "password": "password"});
+
+    for (config, cause) in [
+        (misspelt, "'lcoal'"),
+        (with_user(&sandbox, both), "both a token and a username"),
+        (with_user(&sandbox, json!({"auth-provider": {"name": "gcp"}})), "gke-gcloud-auth-plugin"),
+    ] {
+        sandbox.write("kubeconfig", config);
+        assert_both_refuse(&sandbox, identity).stderr_has(cause);
+    }
 }

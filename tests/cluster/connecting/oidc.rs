@@ -62,7 +62,10 @@ fn answer(request: &Request<Bytes>, id_token: &str, refreshes: &AtomicUsize) -> 
     let form: HashMap<_, _> = form_urlencoded::parse(request.body()).collect();
     let is_known_client = match request.headers().get(AUTHORIZATION) {
         Some(header) => *header == format!("Basic {}", BASE64_STANDARD.encode("appctl:s%2Fcret")),
-        None => form.get("client_id").is_some_and(|id| id == "appctl"),
+        None => match form.get("client_id").map(AsRef::as_ref) {
+            Some("posting") => form.get("client_secret").is_some_and(|secret| secret == "s/cret"),
+            id => id == Some("appctl"),
+        },
     };
     if !is_known_client || form["refresh_token"] != format!("refresh-{}", refreshes.load(Ordering::SeqCst)) {
         return (400, json!({"error": "invalid_grant", "error_description": form["refresh_token"]}));
@@ -90,7 +93,8 @@ fn a_token_that_is_still_valid_needs_no_provider() {
 
 #[test]
 fn refreshed_tokens_are_saved_so_that_kubectl_can_go_on_with_them() {
-    for settings in [json!({}), json!({"client-secret": "s/cret"}), json!({"id-token": null})] {
+    let in_form = json!({"client-id": "posting", "client-secret": "s/cret"});
+    for settings in [json!({}), in_form, json!({"client-secret": "s/cret"}), json!({"id-token": null})] {
         let sandbox = sandbox();
         let provider = Provider::start(&sandbox);
         let file = sandbox.write("kubeconfig", provider.kubeconfig(&sandbox, &settings));

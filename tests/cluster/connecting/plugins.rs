@@ -146,3 +146,22 @@ fn a_plugin_that_hangs_is_ended() {
 
     list.fails().stderr_has("gave no answer");
 }
+
+#[test]
+fn a_renewal_may_outlast_a_request_and_one_that_fails_is_not_repeated() {
+    // Only the run that follows the prompt finds the file.
+    for (renewal, code) in [("/bin/sleep 4", 0), ("exit 1", 1)] {
+        let sandbox = sandbox();
+        let token = &sandbox.plane().admin().token;
+        issue(&sandbox, &json!({"token": token, "expirationTimestamp": "2001-01-01T00:00:00Z"}));
+        use_plugin(&sandbox, &format!("if [ -e due ]; then echo >>\"$RUNS\"; {renewal}; fi; /bin/cat credential"));
+        let mut running = sandbox.appctl("deploy -a app -f app.yaml --request-timeout 3s").spawn_until_prompt();
+
+        issue(&sandbox, &json!({"token": token}));
+        sandbox.write("due", "");
+        running.answer("y");
+
+        let outcome = running.finish().exits_with(code);
+        assert_eq!((runs(&sandbox), outcome.stderr.contains("credential plugin")), (1, code == 1), "{outcome}");
+    }
+}

@@ -1,6 +1,7 @@
 //! The way to the server: proxies, TLS and timeouts.
 
 use std::convert::identity;
+use std::io::{BufRead, BufReader};
 use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
@@ -98,4 +99,32 @@ fn a_server_that_never_answers_is_given_up_on() {
     let list = sandbox.appctl("list --request-timeout 1s").timeout(Duration::from_secs(25));
 
     list.fails().stderr_has(&server);
+}
+
+#[test]
+fn credentials_are_not_sent_without_tls() {
+    let sandbox = sandbox();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    set_cluster(&sandbox, &json!({"server": format!("http://{}", listener.local_addr().unwrap())}));
+
+    let _running = sandbox.appctl("list --as reader").spawn();
+
+    let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
+    let head = lines.take_while(|line| !line.is_empty()).join("\n").to_lowercase();
+    assert!(head.contains("impersonate-user: reader") && !head.contains("authorization"), "{head}");
+}
+
+#[test]
+fn a_cluster_that_is_described_wrongly_is_refused_by_name() {
+    let sandbox = sandbox();
+    for (cluster, cause) in [
+        (json!({"insecure-skip-tls-verify": true}), "insecure-skip-tls-verify"),
+        (json!({"certificate-authority-data": BASE64_STANDARD.encode("text")}), "no certificate in PEM"),
+    ] {
+        set_cluster(&sandbox, &cluster);
+        assert_both_refuse(&sandbox, identity).stderr_has(cause);
+    }
+
+    set_cluster(&sandbox, &json!({"server": sandbox.plane().url().replace("//", "//admin:hunter2@")}));
+    sandbox.appctl(DEPLOY).fails().stderr_has("credentials in its URL").never_mentions("hunter2");
 }

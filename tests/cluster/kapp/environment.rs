@@ -64,6 +64,8 @@ fn an_inline_kubeconfig_overrides_path_and_context_and_can_take_its_server_from_
 
     let overriding = here.appctl("list --kubeconfig kubeconfig --kubeconfig-context absent --kubeconfig-yaml");
     assert_reaches(overriding.arg(inline.to_string()), "there");
+    let outranked = here.appctl("list --context other").env("KAPP_KUBECONFIG_YAML", inline.to_string());
+    outranked.succeeds().stderr_has("overrides --kubeconfig and --context");
 
     inline["clusters"][0]["cluster"]["server"] = json!("https://${KAPP_KUBERNETES_SERVICE_HOST_PORT}");
     for prefix in PREFIXES {

@@ -37,6 +37,8 @@ pub enum Fault {
     LostReply,
     /// The request is answered with this HTTP status.
     Status(u16),
+    /// A gateway answers this and every like request itself, with this status and body.
+    Gateway(u16, &'static str),
     WatchEnds,
     WatchExpires,
     WatchGoesSilent,
@@ -149,7 +151,11 @@ impl Relay {
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect().await.ok()?.to_bytes());
         let call = self.record(&request);
-        let Some((_, fault)) = self.fault.as_ref().filter(|(target, _)| *target == call) else {
+        let is_hit = |(target, fault): &&(Call, Fault)| match fault {
+            Fault::Gateway(..) => target.path == call.path,
+            _ => *target == call,
+        };
+        let Some((_, fault)) = self.fault.as_ref().filter(is_hit) else {
             return self.forward(request).await;
         };
         match *fault {
@@ -161,6 +167,7 @@ impl Relay {
             Fault::LostRequest => None,
             Fault::LostReply => self.forward(request).await.and(None),
             Fault::Status(code) => Some(reply(code, failure(code).to_string())),
+            Fault::Gateway(code, body) => Some(reply(code, body)),
             Fault::WatchEnds => Some(reply(200, "")),
             Fault::WatchExpires => {
                 let event = json!({"type": "ERROR", "object": failure(410)});
