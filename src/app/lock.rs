@@ -75,7 +75,10 @@ impl<'a> Lock<'a> {
                 None => {
                     return Error::LockLost(
                         Code::Unreachable,
-                        format!("cannot reach the cluster at {} to renew it", self.app.cluster.server()),
+                        format!(
+                            "cannot reach the cluster at {}, or log in to it, in time to renew it",
+                            self.app.cluster.server()
+                        ),
                     );
                 }
             }

@@ -131,7 +131,9 @@ fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
 impl Session {
     /// Asks on the terminal or the pipe, unless `-y` was given.
     pub async fn confirm(&self) -> Outcome {
-        if self.global.yes {
+        if self.ui.lost_output().is_some() {
+            return Err(Exit::usage("The plan could not be shown, so it was not carried out"));
+        } else if self.global.yes {
             return Ok(());
         }
         loop {

@@ -52,7 +52,9 @@ impl Cluster {
             self.call(Call { accept: AGGREGATED, ..Call::get(path.into()) }).await?.decode::<GroupList>().await
         };
         let (core, named) = tokio::try_join!(fetch("/api"), fetch("/apis"))?;
-        if named.kind != "APIGroupDiscoveryList" {
+        if core.kind.is_empty() || named.kind.is_empty() {
+            return Err(ApiError::garbled());
+        } else if [&core, &named].iter().any(|list| list.kind != "APIGroupDiscoveryList") {
             return Err(ApiError::new(
                 ApiErrorKind::Invalid,
                 "the server lacks aggregated discovery: appctl needs Kubernetes 1.30 or later",

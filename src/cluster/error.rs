@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::diff::redact;
 use crate::object::json::{items, text};
-use crate::object::{GroupKind, Object};
+use crate::object::{Object, Resource};
 
 /// The kubeconfig or its credentials cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -51,6 +51,8 @@ pub enum ApiErrorKind {
     Forbidden,
     /// The credentials were not accepted.
     Unauthorized,
+    /// The credentials expired, and could not be renewed.
+    LoginFailed,
     /// Admission control said no: a webhook, a policy or a quota.
     Denied,
     /// An admission webhook did not answer.
@@ -76,23 +78,29 @@ pub struct ApiError {
     /// The plural of the kind that was not found.
     pub(crate) missing: String,
     pub(crate) retry_after: Option<std::time::Duration>,
+    /// The reply has the header that an API server puts on all of its own.
+    pub(super) is_audited: bool,
 }
 
 impl ApiError {
     pub(crate) fn new(kind: ApiErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), field_causes: Vec::new(), missing: String::new(), retry_after: None }
+        Self {
+            kind,
+            message: message.into(),
+            field_causes: Vec::new(),
+            missing: String::new(),
+            retry_after: None,
+            is_audited: false,
+        }
     }
 
-    /// `is_audited` says that the reply has the header which an API server puts on all of its own.
-    pub(super) fn from_reply(code: u16, body: &[u8], is_audited: bool) -> Self {
+    /// It leaves out the parser's message, which may quote a value.
+    pub(super) fn garbled() -> Self {
+        Self::new(ApiErrorKind::Unavailable, "the reply is not what a Kubernetes API server sends")
+    }
+
+    pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        if code == 404 && !is_audited && status["kind"] != "Status" {
-            // A gateway that has no route knows nothing about what exists.
-            return Self::new(
-                ApiErrorKind::Unavailable,
-                "HTTP 404 from something other than the API server: check the server's URL, and any gateway in front of it",
-            );
-        }
         let message = match status["message"].as_str() {
             Some(message) if code == 401 => {
                 format!("{message}: the cluster does not accept the kubeconfig's credentials; log in again")
@@ -147,13 +155,25 @@ impl ApiError {
         self.is(ApiErrorKind::NotFound) && self.missing.is_empty()
     }
 
-    /// Turns a 404 into `Ok` if it shows that there is no such object of `kind`. Only a custom kind can be gone itself.
-    pub(super) fn into_absence(self, kind: &GroupKind) -> Result<(), Self> {
-        if self.is_unserved() && !kind.is_custom() {
-            let message = format!("the server does not serve {kind} at this URL: check the kubeconfig's server");
-            return Err(Self::new(ApiErrorKind::Unavailable, message));
+    /// Turns a 404 into `Ok` if it shows that there is no such object: it names the resource, or it is the API server's
+    /// own word on a kind that can itself be gone. A gateway without a route knows nothing about what exists.
+    pub(super) fn into_absence(self, resource: &Resource) -> Result<(), Self> {
+        if !self.is(ApiErrorKind::NotFound) {
+            Err(self)
+        } else if self.missing == resource.plural || (self.is_audited && resource.kind.is_custom()) {
+            Ok(())
+        } else {
+            let message = format!(
+                "{self}, which says nothing about {}: check the kubeconfig's server, and any gateway",
+                resource.plural
+            );
+            Err(Self::new(ApiErrorKind::Unavailable, message))
         }
-        if self.is(ApiErrorKind::NotFound) { Ok(()) } else { Err(self) }
+    }
+
+    /// Whether no other request would fare better.
+    pub(crate) fn is_about_the_connection(&self) -> bool {
+        matches!(self.kind, ApiErrorKind::Unauthorized | ApiErrorKind::LoginFailed | ApiErrorKind::Unreachable)
     }
 
     pub(crate) fn is_lack_of_access(&self) -> bool {

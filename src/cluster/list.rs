@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::request::{Call, path};
 use super::{ApiError, ApiErrorKind, Cluster};
@@ -69,9 +68,7 @@ pub(crate) struct Listing {
 
 #[derive(Deserialize)]
 struct Page {
-    /// Required, so that not just any JSON passes for an empty list.
-    #[serde(rename = "kind")]
-    _kind: IgnoredAny,
+    kind: String,
     #[serde(default)]
     metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta,
     items: Option<Vec<Decoded>>,
@@ -91,8 +88,8 @@ impl Cluster {
     /// `None` if the object, or its kind, does not exist.
     pub(crate) async fn get(&self, resource: &Resource, id: &ObjectId) -> Result<Option<Object>, ApiError> {
         match self.call(Call::get(path(resource, &id.namespace, &[&id.name], &[]))).await {
-            Ok(reply) => Ok(Some(reply.decode::<Decoded>().await?.into_object())),
-            Err(error) => error.into_absence(&resource.kind).map(|()| None),
+            Ok(reply) => reply.object().await.map(Some),
+            Err(error) => error.into_absence(resource).map(|()| None),
         }
     }
 
@@ -111,8 +108,11 @@ impl Cluster {
             let call = Call { accept, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
             let page: Page = match self.call(call).await {
                 Ok(reply) => reply.decode().await?,
-                Err(error) => return error.into_absence(&query.resource.kind).map(|()| Listing::default()),
+                Err(error) => return error.into_absence(&query.resource).map(|()| Listing::default()),
             };
+            if page.kind == "Status" {
+                return Err(ApiError::garbled());
+            }
             objects.extend(page.items.into_iter().flatten().map(|item| query.object_from(item)).filter(keep));
             token = page.metadata.continue_.unwrap_or_default();
             if token.is_empty() {
@@ -135,7 +135,7 @@ impl Cluster {
                             .into_iter()
                             .filter(|object| seen.insert((object.uid().to_owned(), object.name().to_owned()))),
                     ),
-                    Err(error) if matches!(error.kind, ApiErrorKind::Unauthorized | ApiErrorKind::Unreachable) => {
+                    Err(error) if error.is_about_the_connection() => {
                         return Err(error);
                     }
                     Err(error) => {

@@ -19,7 +19,7 @@ use super::connections::Lane;
 use super::error::chain;
 use super::transport::Login;
 use super::{ApiError, ApiErrorKind, Backoff, Cluster};
-use crate::object::Resource;
+use crate::object::{Decoded, Object, Resource};
 use crate::web;
 
 /// How often a read is tried before its error is believed. Writes are retried by the runner.
@@ -85,17 +85,19 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    pub async fn object(self) -> Result<Object, ApiError> {
+        let object = self.decode::<Decoded>().await?.into_object();
+        if object.name().is_empty() { Err(ApiError::garbled()) } else { Ok(object) }
+    }
+
     pub async fn decode<T: DeserializeOwned + Send + 'static>(self) -> Result<T, ApiError> {
-        // Only the position is kept, since the parser's message may quote a value.
-        let garbled = |column: usize| {
-            ApiError::new(
-                ApiErrorKind::Unavailable,
-                format!("the reply is not what a Kubernetes API server sends (byte {column})"),
-            )
-        };
         let is_large = self.body.len() > LARGE_REPLY;
-        let decode = move || serde_json::from_slice(&self.body).map_err(|error| garbled(error.column()));
-        if is_large { tokio::task::spawn_blocking(decode).await.unwrap_or_else(|_| Err(garbled(0))) } else { decode() }
+        let decode = move || serde_json::from_slice(&self.body).map_err(|_| ApiError::garbled());
+        if is_large {
+            tokio::task::spawn_blocking(decode).await.unwrap_or_else(|_| Err(ApiError::garbled()))
+        } else {
+            decode()
+        }
     }
 }
 
@@ -144,7 +146,7 @@ impl Cluster {
         let (limit, mut may_repeat) = (self.0.options.request_timeout, true);
         loop {
             let login = self.0.transport.login().await;
-            let login = login.map_err(|error| ApiError::new(ApiErrorKind::Unauthorized, error.to_string()))?;
+            let login = login.map_err(|error| ApiError::new(ApiErrorKind::LoginFailed, error.to_string()))?;
             match timeout(limit, work(Arc::clone(&login))).await {
                 Err(_) => return Err(self.unreachable(&format!("timed out after {limit:?} (--request-timeout)"))),
                 // The server has not acted on a request that it refuses this way.
@@ -214,7 +216,7 @@ impl Cluster {
             .map(|seconds| Duration::from_secs(seconds.into()));
         let (code, is_audited) = (response.status().as_u16(), response.headers().contains_key("audit-id"));
         let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-        Err(ApiError { retry_after, ..ApiError::from_reply(code, &body, is_audited) })
+        Err(ApiError { retry_after, is_audited, ..ApiError::from_reply(code, &body) })
     }
 
     fn unreachable(&self, cause: &str) -> ApiError {

@@ -19,7 +19,10 @@ use super::credentials::{Credential, Source};
 use super::error::chain;
 use super::kubeconfig::{Destination, is_loopback};
 
-/// A renewal that failed is not tried again for this long, since each try may ask a person to log in.
+/// A renewal is tried again after each of these, which fit well within the time that a lock may go unrenewed.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
+
+/// A renewal that still fails is not tried again for this long, since each try may ask a person to log in.
 const FAILURE_MEMORY: Duration = Duration::from_secs(30);
 
 pub(super) struct Transport {
@@ -99,7 +102,14 @@ impl Renewer {
         if let Some((_, error)) = self.failure.as_ref().filter(|(time, _)| time.elapsed() < FAILURE_MEMORY) {
             return Err(error.clone());
         }
-        let outcome = self.source.obtain(has_lapsed, timeout).await;
+        let started = Instant::now();
+        let mut outcome = self.source.obtain(has_lapsed, timeout).await;
+        for pause in RETRY_PAUSES {
+            if outcome.is_err() && started.elapsed() < timeout {
+                tokio::time::sleep(pause).await;
+                outcome = self.source.obtain(has_lapsed, timeout).await;
+            }
+        }
         outcome.inspect_err(|error| self.failure = Some((Instant::now(), error.clone())))
     }
 }

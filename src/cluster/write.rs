@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::request::{Call, Reply, path};
-use super::{ApiError, ApiErrorKind, Cluster};
+use super::{ApiError, Cluster};
 use crate::diff::redact;
 use crate::object::json::{entries, escape_controls, put};
 use crate::object::{Decoded, Object, Resource, keys};
@@ -53,7 +53,7 @@ pub(crate) struct Written {
 
 impl Written {
     pub async fn object(self) -> Result<Object, ApiError> {
-        Ok(self.reply.decode::<Decoded>().await?.into_object())
+        self.reply.object().await
     }
 }
 
@@ -130,15 +130,18 @@ impl Cluster {
         let preconditions: Value = guard.preconditions().into_iter().collect();
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         let target = path(resource, live.namespace(), &[live.name()], &[]);
-        match self
-            .write(Call::write(Method::DELETE, target, "application/json", options.to_string()), live, Mode::Real)
-            .await
-        {
-            Ok(written) => Ok(Some(written.object().await?)
-                .filter(Object::is_terminating)
-                .map_or(Deletion::Gone, Deletion::Pending)),
-            Err(error) if error.is(ApiErrorKind::NotFound) && !error.is_unserved() => Ok(Deletion::Gone),
-            Err(error) => Err(error),
+        let call = Call::write(Method::DELETE, target, "application/json", options.to_string());
+        let answer = match self.write(call, live, Mode::Real).await {
+            Ok(written) => written.reply.decode::<Decoded>().await?.into_object(),
+            Err(error) if error.is_unserved() => return Err(error),
+            Err(error) => return error.into_absence(resource).map(|()| Deletion::Gone),
+        };
+        if answer.is_terminating() {
+            Ok(Deletion::Pending(answer))
+        } else if answer.name() == live.name() || answer.status() == "Success" {
+            Ok(Deletion::Gone)
+        } else {
+            Err(ApiError::garbled())
         }
     }
 

@@ -64,7 +64,9 @@ pub(super) enum Problem {
     Merge,
     #[error("an alias is used inside its own anchor; remove the cycle")]
     AliasCycle,
-    #[error("kind appears twice, so one object would hide another; put a --- line between the objects")]
+    #[error(
+        "kind or items appears twice, so one object would hide another; separate them with ---, or with - in a list"
+    )]
     MissingSeparator,
     #[error("the list is one page of a longer one, as metadata.continue shows; export it again in full")]
     PartialList,

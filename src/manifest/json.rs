@@ -10,6 +10,7 @@ use serde_json::{Deserializer, Map, Value};
 use super::error::Problem;
 use super::limits::{MAX_DEPTH, Meter};
 use super::list::{Root, Sink};
+use super::repeats::Repeats;
 use super::split::{BOM, Part, line_of};
 use super::{ManifestError, scalar};
 
@@ -74,7 +75,7 @@ impl Lines<'_> {
 /// Does what `Value::deserialize` does, but within the limits and with kubectl's numbers.
 struct Builder<'a, 'b> {
     meter: &'a mut Meter<'b>,
-    /// The limit that stopped the parser, since serde's errors carry only text.
+    /// The problem that stopped the parser, since serde's errors carry only text.
     exceeded: &'a mut Option<Problem>,
     depth: usize,
 }
@@ -146,10 +147,11 @@ impl<'de> Visitor<'de> for &mut Builder<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         self.check_depth()?;
-        let mut map = Map::new();
+        let (mut map, mut repeats) = (Map::new(), Repeats::new(self.depth == 0));
         while let Some(key) = access.next_key::<String>()? {
             self.meter.count_key(&key).map_err(|problem| self.stop(problem))?;
-            map.insert(key, access.next_value_seed(self.child())?);
+            let value = access.next_value_seed(self.child())?;
+            repeats.insert(&mut map, key, value).map_err(|problem| self.stop(problem))?;
         }
         Ok(Value::Object(map))
     }

@@ -10,6 +10,7 @@ mod input;
 mod json;
 mod limits;
 mod list;
+mod repeats;
 mod scalar;
 mod split;
 mod text;

@@ -9,6 +9,7 @@ use super::ManifestError;
 use super::error::Problem;
 use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, Meter};
 use super::list::{Root, Sink};
+use super::repeats::Repeats;
 use super::scalar::Scalar;
 use super::split::Part;
 
@@ -130,12 +131,13 @@ impl<'a> Builder<'a, '_, '_> {
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Problem> {
         let mut map = Map::new();
-        let mut top_level = (depth == 1).then(TopLevel::default);
+        let is_document = depth == 1;
+        let (mut repeats, mut item_lines) = (Repeats::new(is_document), Vec::new());
         loop {
             let event = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
-                if let Some(top_level) = top_level {
-                    self.item_lines = top_level.item_lines;
+                if is_document {
+                    self.item_lines = item_lines;
                 }
                 return Ok(Value::Object(map));
             }
@@ -150,18 +152,15 @@ impl<'a> Builder<'a, '_, '_> {
             };
             self.meter.count_key(&key)?;
             let key_line = self.line;
-            if top_level.is_some() {
+            if is_document {
                 self.item_lines.clear();
             }
             let event = self.next()?;
             let value = self.value(event, depth)?;
-            if let Some(top_level) = &mut top_level {
-                top_level.check_repeat(&key, map.get(&key), &value).inspect_err(|_| self.line = key_line)?;
-                if key == "items" {
-                    top_level.item_lines = std::mem::take(&mut self.item_lines);
-                }
+            if is_document && key == "items" {
+                item_lines = std::mem::take(&mut self.item_lines);
             }
-            map.insert(key, value);
+            repeats.insert(&mut map, key, value).inspect_err(|_| self.line = key_line)?;
         }
     }
 
@@ -189,26 +188,6 @@ impl<'a> Builder<'a, '_, '_> {
         }
         self.meter.add(anchored.bytes)?;
         Ok(anchored.node.clone())
-    }
-}
-
-/// What is noted about the outermost mapping of a document.
-#[derive(Default)]
-struct TopLevel {
-    repeats_kind: bool,
-    /// A repeated key has replaced the kind, a mapping or a sequence.
-    hides_content: bool,
-    item_lines: Vec<usize>,
-}
-
-impl TopLevel {
-    /// The last of two equal keys wins, as in kubectl. But where a forgotten `---` has run two objects together, that
-    /// would drop the first from the input and so have it pruned.
-    fn check_repeat(&mut self, key: &str, earlier: Option<&Value>, value: &Value) -> Result<(), Problem> {
-        let Some(earlier) = earlier else { return Ok(()) };
-        self.repeats_kind |= key == "kind";
-        self.hides_content |= earlier.is_object() || earlier.is_array() || (key == "kind" && earlier != value);
-        if self.repeats_kind && self.hides_content { Err(Problem::MissingSeparator) } else { Ok(()) }
     }
 }
 

@@ -50,7 +50,10 @@ impl From<&ApiError> for Code {
             ApiErrorKind::Forbidden | ApiErrorKind::Unauthorized => Self::Forbidden,
             ApiErrorKind::Denied | ApiErrorKind::WebhookDown => Self::Blocked,
             ApiErrorKind::Conflict => Self::Conflict,
-            ApiErrorKind::Throttled | ApiErrorKind::Unavailable | ApiErrorKind::Unreachable => Self::Unreachable,
+            ApiErrorKind::Throttled
+            | ApiErrorKind::Unavailable
+            | ApiErrorKind::Unreachable
+            | ApiErrorKind::LoginFailed => Self::Unreachable,
         }
     }
 }

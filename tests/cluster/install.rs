@@ -129,11 +129,13 @@ fn output_that_cannot_be_written_is_a_failure() {
     let sandbox = Sandbox::new();
     sandbox.write("app.yaml", config_map("settings"));
 
-    for args in ["man", "list --json", "list -o json", "diff -a app -f app.yaml", "diff -a app -f app.yaml -o markdown"]
+    for args in
+        ["man", "list --json", "list -o json", "deploy -y -a app -f app.yaml", "diff -a app -f app.yaml -o markdown"]
     {
         let output = unpiped_appctl(&sandbox, args).stdout(fs::File::create("/dev/full").unwrap()).output().unwrap();
 
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && stderr.contains("Writing the output"), "appctl {args}: {stderr}");
     }
+    sandbox.assert_nothing_deployed();
 }

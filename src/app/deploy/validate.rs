@@ -180,7 +180,7 @@ impl Validator<'_> {
         };
         match outcome {
             Ok(written) => finding.warnings = written.warnings,
-            Err(error) if matches!(error.kind, ApiErrorKind::Unreachable | ApiErrorKind::Unauthorized) => {
+            Err(error) if error.is_about_the_connection() => {
                 return Err(error);
             }
             Err(error) if error.is(ApiErrorKind::Conflict) && (ending.is_some() || is_taken_unseen) => {}
@@ -220,7 +220,7 @@ impl Validator<'_> {
             // The server accepts it, but its answer would show a busy controller's work as ours.
             Ok(predicted) if predicted.resource_version() != live.resource_version() => locally(),
             Ok(predicted) => Outcome::of(live, predicted, rules, tolerant),
-            Err(error) if matches!(error.kind, ApiErrorKind::Unreachable | ApiErrorKind::Unauthorized) => {
+            Err(error) if error.is_about_the_connection() => {
                 return Err(error);
             }
             Err(error) => match one.directives.update {

@@ -144,6 +144,11 @@ impl Ui {
         self.state().loss.is_some()
     }
 
+    /// A reader that leaves has all that it wanted, but a full disk must not pass for a saved plan.
+    pub fn lost_output(&self) -> Option<String> {
+        self.state().loss.as_ref().filter(|error| error.kind() != io::ErrorKind::BrokenPipe).map(ToString::to_string)
+    }
+
     /// Whether a person is watching stdout.
     pub fn is_live(&self) -> bool {
         self.mode == Mode::Text && io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
@@ -295,10 +300,8 @@ impl Ui {
             }
             Mode::Text | Mode::Artifact => {}
         }
-        // A reader that leaves has all that it wanted, but a full disk must not pass for a saved plan.
-        let loss = self.state().loss.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        if let Some(error) = loss {
-            self.aside(&format!("{}: Error: Writing the output: {error}; this did not stop the command", self.program));
+        if let Some(error) = self.lost_output() {
+            self.aside(&format!("{}: Error: Writing the output: {error}", self.program));
             return ExitCode::FAILURE;
         }
         ExitCode::from(outcome.err().map_or(0, |exit| exit.status))

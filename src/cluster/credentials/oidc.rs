@@ -98,7 +98,6 @@ impl Provider {
             return Ok(());
         }
         let mut file = File::options().read(true).write(true).open(file)?;
-        file.lock()?;
         let mut old = Vec::new();
         file.read_to_end(&mut old)?;
         let mut documents = manifest::parse("kubeconfig", &encoding_rs::UTF_8.decode(&old).0)?;

@@ -89,8 +89,12 @@ fn an_empty_list_holds_nothing() {
 fn a_forgotten_separator_does_not_hide_an_object() {
     assert_mentions(&parse_error(&(config_map("a") + &config_map("b"))), &["app.yaml:7:", "---"]);
     let (list, config) = ("kind: List\nitems: [{kind: A}]\n", "kind: Config\n");
-    for joined in [list.repeat(2), config_map("a") + list, config_map("a") + config] {
-        assert_mentions(&parse_error(&joined), &["---"]);
+    let both = r#"{"kind": "A", "metadata": {}, "kind": "A", "metadata": {}}"#;
+    let in_list = [format!("kind: List\nitems: [{both}]"), format!("{list}items: []")];
+    for joined in
+        [list.repeat(2), config_map("a") + list, config_map("a") + config, both.to_owned()].iter().chain(&in_list)
+    {
+        assert_mentions(&parse_error(joined), &["---"]);
     }
     assert_eq!(values("kind: A\nkind: A"), [json!({"kind": "A"})]);
 }

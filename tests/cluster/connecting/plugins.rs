@@ -11,7 +11,7 @@ use super::{
 };
 use crate::support::Sandbox;
 use crate::support::control_plane::AUDITED_GROUP;
-use crate::support::manifests::ALL_RIGHTS;
+use crate::support::manifests::{ALL_RIGHTS, namespace};
 
 /// Makes the sandbox's user an exec plugin that runs the shell `script`.
 fn use_plugin(sandbox: &Sandbox, script: &str) {
@@ -148,9 +148,9 @@ fn a_plugin_that_hangs_is_ended() {
 }
 
 #[test]
-fn a_renewal_may_outlast_a_request_and_one_that_fails_is_not_repeated() {
+fn a_renewal_may_outlast_a_request_and_is_tried_three_times() {
     // Only the run that follows the prompt finds the file.
-    for (renewal, code) in [("/bin/sleep 4", 0), ("exit 1", 1)] {
+    for (renewal, tries, code) in [("/bin/sleep 4", 1, 0), ("/bin/rm due; exit 1", 1, 0), ("exit 1", 3, 1)] {
         let sandbox = sandbox();
         let token = &sandbox.plane().admin().token;
         issue(&sandbox, &json!({"token": token, "expirationTimestamp": "2001-01-01T00:00:00Z"}));
@@ -162,6 +162,22 @@ fn a_renewal_may_outlast_a_request_and_one_that_fails_is_not_repeated() {
         running.answer("y");
 
         let outcome = running.finish().exits_with(code);
-        assert_eq!((runs(&sandbox), outcome.stderr.contains("credential plugin")), (1, code == 1), "{outcome}");
+        assert_eq!((runs(&sandbox), outcome.stderr.contains("credential plugin")), (tries, code == 1), "{outcome}");
     }
+}
+
+#[test]
+fn a_failed_renewal_does_not_pass_for_the_end_of_the_callers_access() {
+    // Other tests' Namespaces would keep the watch busy, and a watch that is open needs no new token.
+    let sandbox = Sandbox::private();
+    sandbox.write("own.yaml", namespace("$NS-own"));
+    sandbox.appctl("deploy -a app -n $NS-own -f own.yaml -y").succeeds();
+    issue(&sandbox, &json!({"token": sandbox.plane().admin().token, "expirationTimestamp": "2001-01-01T00:00:00Z"}));
+    let mut running = sandbox.appctl_held_by("Namespace", "$NS-own", "delete -a app -n $NS-own -y");
+    running.wait_for("ongoing: delete namespace/");
+
+    fs::remove_file(sandbox.path("credential")).unwrap();
+
+    running.finish().exits_with(1).stderr_has("credential plugin");
+    assert!(sandbox.kube.is_terminating("Namespace", "$NS-own"));
 }

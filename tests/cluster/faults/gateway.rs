@@ -7,17 +7,20 @@ use crate::support::command::Outcome;
 use crate::support::fault_proxy::{Call, Fault, FaultProxy, Verb};
 use crate::support::manifests::{WIDGET, namespace, secret, widget, widget_crd};
 
-const GATEWAYS: [Fault; 4] = [
+const GATEWAYS: [Fault; 7] = [
     Fault::Gateway(404, "<html>Not Found</html>"),
     Fault::Gateway(404, "404 page not found\n"),
     Fault::Gateway(404, r#"{"message": "no route matched"}"#),
+    Fault::Gateway(404, r#"{"kind": "Status", "status": "Failure"}"#),
+    Fault::Gateway(404, r#"{"kind": "Status", "status": "Failure", "details": {"kind": "clusters"}}"#),
     Fault::Gateway(200, r#"{"status": "ok"}"#),
+    Fault::Gateway(200, r#"{"kind": "Status", "status": "Failure"}"#),
 ];
 
 fn delete_behind(sandbox: &Sandbox, gateway: Fault, path: &str) -> Outcome {
     let call = Call { path: sandbox.kube.expand(path), verb: Verb::Read, repeat: 0 };
     let proxy = FaultProxy::start(sandbox.plane(), Some((call, gateway)));
-    sandbox.appctl("delete -a app -y").env("KUBECONFIG", proxy.kubeconfig(sandbox)).fails()
+    sandbox.appctl("delete -a app -y --apply-timeout 0s").env("KUBECONFIG", proxy.kubeconfig(sandbox)).fails()
 }
 
 #[test]
@@ -31,6 +34,9 @@ fn members_behind_a_gateway_without_a_route_keep_their_record() {
         delete_behind(&sandbox, gateway, "/api/v1/namespaces/$NS/secrets").stderr_has("Secret");
         delete_behind(&sandbox, gateway, "/apis/$NS.example.com/v1/namespaces/$NS/widgets").stderr_has("Widget");
         delete_behind(&sandbox, gateway, "/api/v1/namespaces/$NS/configmaps/app.apps.k14s.io");
+        delete_behind(&sandbox, gateway, "/api");
+        delete_behind(&sandbox, gateway, "/api/v1/namespaces/$NS/secrets/login").stderr_has("secret/login");
+        sandbox.deploy("app", secret("login", "password") + widget("one"));
     }
 
     assert!(sandbox.record("app").is_some() && sandbox.kube.exists("Secret", "login"));
