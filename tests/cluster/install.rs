@@ -7,9 +7,10 @@ use std::process::Command;
 use std::{fs, io};
 
 use regex::Regex;
+use serde_json::json;
 
 use crate::support::deploy_manifests::setting;
-use crate::support::manifests::{config_map, deployment};
+use crate::support::manifests::{WIDGET, config_map, deployment, widget, widget_crd};
 use crate::support::{Sandbox, terminal};
 
 const APPCTL: &str = env!("CARGO_BIN_EXE_appctl");
@@ -91,6 +92,24 @@ fn colour_is_for_terminals_and_no_color_turns_it_off() {
     assert!(shown.contains("settings") && !colour.is_match(&shown), "{shown:?}");
 
     sandbox.appctl(diff).env("TERM", "xterm-256color").succeeds().never_mentions("\x1b");
+}
+
+#[test]
+fn control_characters_from_the_cluster_are_shown_as_text() {
+    let sandbox = Sandbox::new();
+    let text = "marker\x1b[2J\r\x07\u{9b}\u{202e}";
+    sandbox.deploy("app", widget_crd() + widget("one"));
+    let stalled = json!({"type": "Stalled", "status": "True", "reason": "Testing", "message": text});
+    sandbox.kube.patch_status(WIDGET, "one", json!({"conditions": [stalled]}));
+    sandbox.write("app.yaml", widget_crd() + widget("one"));
+
+    for args in
+        ["inspect -a app --tty", "inspect -a app --json", "inspect -a app --raw", "deploy -a app -f app.yaml -y"]
+    {
+        let shown = sandbox.appctl(args).run().mentions(&["marker"]).output();
+
+        assert!(!shown.contains(['\x1b', '\r', '\x07', '\u{9b}', '\u{202e}']), "appctl {args}: {shown:?}");
+    }
 }
 
 #[test]
