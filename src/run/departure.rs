@@ -119,24 +119,30 @@ impl Run<'_> {
 
     async fn force_finalizers(&self, planned: &Object) -> Result<(), Setback> {
         let resource = &*self.resource(planned)?;
-        let Some(live) = self.cluster.get(resource, planned.id()).await?.filter(|live| live.uid() == planned.uid())
-        else {
-            return Ok(());
+        let read = async || -> Result<Option<Object>, ApiError> {
+            Ok(self.cluster.get(resource, planned.id()).await?.filter(|live| live.uid() == planned.uid()))
         };
-        let forced: Vec<String> = blockers::foreign_finalizers(&live).map(str::to_owned).collect();
-        if forced.is_empty() {
-            return Ok(());
-        }
-        let remaining: Vec<&str> =
-            live.finalizers().filter(|finalizer| forced.iter().all(|other| other != finalizer)).collect();
-        match self
-            .cluster
-            .merge(resource, &live, json!({"metadata": {"finalizers": remaining}}), Guard::Same(&live), Mode::Real)
-            .await
-        {
-            Ok(_) => self.emit(&Event::Forced(&live, &forced)),
-            Err(error) if is_stale(&error) => {}
-            Err(error) => return Err(error.into()),
+        let mut current = read().await?;
+        while let Some(live) = current {
+            let forced: Vec<String> = blockers::foreign_finalizers(&live).map(str::to_owned).collect();
+            if forced.is_empty() {
+                break;
+            }
+            let remaining: Vec<&str> =
+                live.finalizers().filter(|finalizer| forced.iter().all(|other| other != finalizer)).collect();
+            let patch = json!({"metadata": {"finalizers": remaining}});
+            let Err(error) = self.cluster.merge(resource, &live, patch, Guard::Same(&live), Mode::Real).await else {
+                self.emit(&Event::Forced(&live, &forced));
+                break;
+            };
+            if is_stale(&error) {
+                break;
+            }
+            // The server refuses a list that would bring back a finalizer cleared since the read.
+            current = read().await?;
+            if current.as_ref().is_some_and(|now| now.finalizers().eq(live.finalizers())) {
+                return Err(error.into());
+            }
         }
         Ok(())
     }

@@ -39,6 +39,8 @@ pub enum Fault {
     Status(u16),
     /// A gateway answers this and every like request itself, with this status and body.
     Gateway(u16, &'static str),
+    /// The request is answered with this earlier state of the object.
+    Outdated(&'static str),
     WatchEnds,
     WatchExpires,
     WatchGoesSilent,
@@ -168,6 +170,7 @@ impl Relay {
             Fault::LostReply => self.forward(request).await.and(None),
             Fault::Status(code) => Some(reply(code, failure(code).to_string())),
             Fault::Gateway(code, body) => Some(reply(code, body)),
+            Fault::Outdated(object) => Some(reply(200, object)),
             Fault::WatchEnds => Some(reply(200, "")),
             Fault::WatchExpires => {
                 let event = json!({"type": "ERROR", "object": failure(410)});
