@@ -93,6 +93,11 @@ impl Cluster {
         }
     }
 
+    /// `seen` as it is now. `None` if it is gone, even if another object has taken its name.
+    pub(crate) async fn reread(&self, resource: &Resource, seen: &Object) -> Result<Option<Object>, ApiError> {
+        Ok(self.get(resource, seen.id()).await?.filter(|current| current.uid() == seen.uid()))
+    }
+
     /// A kind that no longer exists has no objects, and an empty version.
     pub(crate) async fn list(&self, query: &Query) -> Result<Listing, ApiError> {
         self.list_keeping(query, &|_| true).await

@@ -119,10 +119,7 @@ impl Run<'_> {
 
     async fn force_finalizers(&self, planned: &Object) -> Result<(), Setback> {
         let resource = &*self.resource(planned)?;
-        let read = async || -> Result<Option<Object>, ApiError> {
-            Ok(self.cluster.get(resource, planned.id()).await?.filter(|live| live.uid() == planned.uid()))
-        };
-        let mut current = read().await?;
+        let mut current = self.cluster.reread(resource, planned).await?;
         while let Some(live) = current {
             let forced: Vec<String> = blockers::foreign_finalizers(&live).map(str::to_owned).collect();
             if forced.is_empty() {
@@ -139,7 +136,7 @@ impl Run<'_> {
                 break;
             }
             // The server refuses a list that would bring back a finalizer cleared since the read.
-            current = read().await?;
+            current = self.cluster.reread(resource, planned).await?;
             if current.as_ref().is_some_and(|now| now.finalizers().eq(live.finalizers())) {
                 return Err(error.into());
             }

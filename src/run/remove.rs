@@ -41,8 +41,7 @@ impl Run<'_> {
                 Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return Ok(outcome?),
             }
-            let current = self.cluster.get(&*self.resource(planned)?, planned.id()).await?;
-            let Some(current) = current.filter(|current| current.uid() == planned.uid()) else { break };
+            let Some(current) = self.cluster.reread(&*self.resource(planned)?, planned).await? else { break };
             let changed_hands = [keys::APP, keys::APP_DIGEST, keys::ORPHANED]
                 .iter()
                 .any(|label| current.label(label) != planned.label(label));

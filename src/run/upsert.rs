@@ -85,10 +85,8 @@ impl Run<'_> {
                 Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return outcome.map_err(|error| error.about(planned).into()),
             }
-            let current = self.cluster.get(&*self.resource(&change.object)?, planned.id()).await?;
-            live = current
-                .filter(|current| current.uid() == planned.uid() && !current.is_terminating())
-                .ok_or_else(|| overtaken("deleted"))?;
+            let current = self.cluster.reread(&*self.resource(&change.object)?, planned).await?;
+            live = current.filter(|current| !current.is_terminating()).ok_or_else(|| overtaken("deleted"))?;
             let has_same_owner =
                 [keys::APP, keys::APP_DIGEST].iter().all(|label| live.label(label) == planned.label(label));
             if !(self.subject.membership.is_member(&live) || (change.adoption.is_some() && has_same_owner)) {
