@@ -1,7 +1,8 @@
 //! Deploy, preview and delete a labelled set of Kubernetes objects.
 //!
 //! Planning changes nothing and gives an [`Operation`], whose [`Plan`] shows all that running it will do. A run
-//! reports through [`Event`]s. Outside [`cli`], nothing here prints or prompts.
+//! reports through [`Event`]s. Outside the command line, which is the default feature `cli`, nothing here prints or
+//! prompts. Options start from their `default()`, and are then set field by field.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -32,26 +33,41 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-pub mod app;
+mod app;
+#[cfg(feature = "cli")]
 pub mod cli;
-pub mod cluster;
-pub mod diff;
+mod cluster;
+mod diff;
+mod error;
+mod event;
 #[cfg(test)]
 mod layers;
 pub mod manifest;
-pub mod object;
-pub mod plan;
-pub mod rules;
-pub mod run;
-pub mod status;
+mod object;
+mod observe;
+mod plan;
+mod rules;
+mod run;
+mod setting;
+mod status;
+mod store;
 mod web;
 
-pub use app::{App, DeleteOptions, DeployOptions, Error, Operation};
-pub use cluster::{Cluster, ConnectOptions};
-pub use diff::DiffOptions;
-pub use object::Object;
-pub use plan::{Action, Change, Plan};
-pub use run::{Event, RunOptions};
+pub use app::{App, AppSummary, Explanation, Inspection, Item, LogOptions, Operation};
+pub use cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
+pub use diff::{Diff, DiffOptions, Line, LineKind};
+pub use error::{Code, ConnectError, Cycle, Diagnosis, Error, Failure, Finding, Problem, Refusal, Report, Stop};
+pub use event::{Event, Listener, Tally};
+pub use kube;
+pub use object::{ApiError, ApiErrorKind, Gap, GroupKind, Object, ObjectId, Selector};
+pub use plan::{
+    Action, Adoption, AllowedScopes, Cause, Change, ChangeOptions, Create, Delete, DeleteOptions, DeployLogs,
+    DeployOptions, Drift, GraphFormat, Input, Kept, Op, Placement, Plan, Preflight, Prune, Update, Volume, Wait,
+};
+pub use rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, Rules, UpdateStrategy};
+pub use run::RunOptions;
+pub use status::{Readiness, State};
+pub use store::{AppChange, HistoryEntry, LastError, LastOperation, OperationState, Verb};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

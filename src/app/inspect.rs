@@ -1,22 +1,25 @@
 //! Lists an app's objects.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
+use itertools::chain;
 use serde_json::json;
 
-use super::members::tolerate;
-use super::record::Record;
-use super::{App, Error, LastOperation};
+use super::App;
 use crate::cluster::{Detail, Query, Search};
+use crate::error::Error;
 use crate::object::json::put;
-use crate::object::{Gap, Object, Selector, keys};
+use crate::object::{Gap, Object, keys};
+use crate::observe::Observer;
 use crate::plan::shown_yaml;
 use crate::rules::Rules;
-use crate::run::surroundings::unavailable_groups;
 use crate::status::Readiness;
+use crate::store::LastOperation;
 
 /// An object with the app's label.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Item {
     /// The live object.
     pub object: Object,
@@ -37,7 +40,7 @@ pub struct Inspection {
     pub last_operation: Option<LastOperation>,
     /// Where appctl could not look.
     pub unsearched: Vec<Gap>,
-    rules: Rules,
+    rules: Arc<Rules>,
 }
 
 impl Inspection {
@@ -47,42 +50,26 @@ impl Inspection {
         if with_managed_fields {
             put(&mut content, &["metadata", "managedFields"], json!(object.managers()));
         }
-        shown_yaml(object, content, &self.rules, mask)
+        shown_yaml(content, &if mask { self.rules.masked_paths(object) } else { Vec::new() })
     }
 }
 
 impl App {
-    /// The selector that finds the app's objects.
-    ///
-    /// # Errors
-    /// If the app does not exist.
-    pub async fn selector(&self) -> Result<Selector, Error> {
-        match &self.selector {
-            Some(selector) => Ok(selector.clone()),
-            None => Ok(self.require_record().await?.membership(self).selector),
-        }
-    }
-
     /// The objects that have the app's label, with their state.
     ///
     /// # Errors
     /// If the app does not exist, or one of its kinds cannot be listed.
     pub async fn inspect(&self, ignore_failing_apis: bool) -> Result<Inspection, Error> {
-        let (mut catalog, record) = tokio::try_join!(self.discover(), self.find_record())?;
-        let mut gaps = self
-            .complete_catalog(&mut catalog, record.iter().flat_map(|record| record.inventory.kinds()).collect())
-            .await?;
-        let place = self.locate(&catalog, record.as_ref(), &BTreeSet::new()).await?.ok_or_else(|| self.not_found())?;
+        let observer = Observer::load(&self.0, None, &[]).await?;
+        let place = observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
         let namespaces = place.inventory.namespaces();
-        let searches = catalog.searchable().map(|resource| Search {
-            query: Query::new(resource, "", Detail::Full).labelled(&place.membership.selector),
-            namespaces: namespaces.clone(),
-            everywhere: false,
-        });
-        let mut survey = self.search(searches.collect()).await?;
-        gaps.extend(survey.gaps.drain(..).chain(place.gaps).chain(unavailable_groups(&catalog)));
-        let unsearched = tolerate(gaps, &place.inventory, ignore_failing_apis)?;
-        let rules = record.as_ref().map(Record::rules).transpose()?.unwrap_or_default();
+        let search = |resource| {
+            Search::new(Query::new(resource, "", Detail::Full).labelled(&place.membership.selector), &namespaces)
+        };
+        let survey = observer.search(observer.catalog.searchable().map(search).collect()).await?;
+        let gaps = chain!(observer.gaps.clone(), survey.gaps, place.gaps, observer.catalog.gaps());
+        let rules = observer.rules()?;
+        let unsearched = place.inventory.tolerate(gaps, ignore_failing_apis).map_err(Error::Unsearchable)?;
 
         let mut objects = survey.objects;
         objects.retain(|object| place.membership.is_labelled(object));
@@ -99,6 +86,6 @@ impl App {
             Item { object: object.clone(), is_member, readiness: Readiness::of(object, &rules), parent }
         };
         let items = objects.iter().map(item).collect();
-        Ok(Inspection { items, last_operation: record.and_then(|record| record.operation), unsearched, rules })
+        Ok(Inspection { items, last_operation: observer.record.and_then(|record| record.operation), unsearched, rules })
     }
 }

@@ -3,25 +3,30 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
+use futures::future::{join_all, try_join_all};
 use futures::stream::{FuturesUnordered, select_all};
 use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, DeployLogs, Error};
+use super::App;
 use crate::cluster::{Detail, Query, Watches};
+use crate::error::Error;
+use crate::event::Event;
 use crate::object::json::{items, text};
 use crate::object::{Object, Resource, Selector, kinds};
-use crate::plan::Plan;
+use crate::plan::{DeployLogs, Plan};
 use crate::rules::ResourceFilter;
-use crate::rules::annotations::{self, DEPLOY_LOGS_CONTAINERS, deploy_logs};
-use crate::run::Event;
+use crate::rules::annotations::{self, DEPLOY_LOGS_CONTAINERS, LoggedPods, deploy_logs};
 
 /// How long a finished deploy still passes on lines, since a Job's last ones trail its completion.
 const TRAILING_TIME: Duration = Duration::from_millis(500);
+/// At most this many lines of a container wait for a slow listener.
+const BATCH: usize = 1000;
 
 /// Which logs to read.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct LogOptions {
     /// Go on with new lines and new Pods until cancelled.
     pub follow: bool,
@@ -39,7 +44,7 @@ impl App {
     /// # Errors
     /// If the app does not exist, or its Pods cannot be listed.
     pub async fn logs(&self, options: &LogOptions) -> Result<(), Error> {
-        let namespaces = match self.find_record().await? {
+        let namespaces = match self.0.find_record().await? {
             Some(record) if record.inventory_is_complete => {
                 record.inventory.namespaces().into_iter().filter(|name| !name.is_empty()).collect()
             }
@@ -52,20 +57,13 @@ impl App {
                     || options.container_names.iter().any(|pattern| ResourceFilter::is_like(pattern, container)))
         };
         if options.follow {
-            return self.follow_pods(queries, options.lines, is_wanted, &self.cancel).await;
+            return self.follow_pods(queries, options.lines, is_wanted, &self.0.cancel).await;
         }
         let pods = self.list_pods(&queries).await?;
-        let wanted: Vec<_> = pods
-            .iter()
-            .flat_map(|pod| started_containers(pod).map(move |(name, _)| (pod, name)))
-            .filter(|(pod, name)| is_wanted(pod, name))
-            .collect();
-        futures::future::join_all(
-            wanted
-                .into_iter()
-                .map(|(pod, container)| self.relay(pod.clone(), container.to_owned(), options.lines, false)),
-        )
-        .await;
+        let containers = pods.iter().flat_map(|pod| started_containers(pod).map(move |(name, _)| (pod, name)));
+        let wanted = containers.filter(|(pod, name)| is_wanted(pod, name)).collect_vec();
+        join_all(wanted.iter().map(|&(pod, name)| self.relay(pod.clone(), name.to_owned(), options.lines, false)))
+            .await;
         Ok(())
     }
 
@@ -77,27 +75,22 @@ impl App {
         finished: &'a CancellationToken,
     ) -> impl Future<Output = ()> + use<'a> {
         let has_logs = |object: &&Object| {
-            let pod = if object.is(kinds::POD) { Some(object.value()) } else { object.pod_template() };
-            pod.is_some_and(|pod| {
+            object.pod().is_some_and(|pod| {
                 choice == DeployLogs::All
                     || (choice == DeployLogs::Annotated
                         && pod["metadata"]["annotations"].get(annotations::DEPLOY_LOGS).is_some())
             })
         };
-        let namespaces = plan
-            .own_changes()
-            .map(|change| &change.object)
-            .filter(has_logs)
-            .map(|object| object.namespace().to_owned())
-            .collect();
-        let queries = pod_queries(&plan.membership.selector, &namespaces);
+        let logged = plan.own_changes().map(|change| &change.object).filter(has_logs);
+        let namespaces = logged.map(|object| object.namespace().to_owned()).collect();
+        let queries = pod_queries(&plan.app.membership.selector, &namespaces);
         let existing: HashSet<String> =
             self.list_pods(&queries).await.unwrap_or_default().iter().map(|pod| pod.uid().to_owned()).collect();
         let is_wanted = move |pod: &Object, container: &str| {
             let is_due = match deploy_logs(pod) {
                 _ if choice == DeployLogs::All => return true,
-                Some(annotations::DeployLogs::New) => !existing.contains(pod.uid()),
-                Some(annotations::DeployLogs::Existing) => existing.contains(pod.uid()),
+                Some(LoggedPods::New) => !existing.contains(pod.uid()),
+                Some(LoggedPods::Existing) => existing.contains(pod.uid()),
                 choice => choice.is_some(),
             };
             is_due
@@ -109,18 +102,15 @@ impl App {
             if !queries.is_empty()
                 && let Err(error) = self.follow_pods(queries, None, is_wanted, finished).await
             {
-                (self.listener)(&Event::Warning(&error.to_string()));
+                self.0.events.emit(Event::Warning(error.to_string()));
             }
         }
     }
 
     async fn list_pods(&self, queries: &[Query]) -> Result<Vec<Object>, Error> {
-        let listings = futures::future::try_join_all(queries.iter().map(|query| self.cluster.list(query))).await;
-        Ok(listings
-            .map_err(Error::while_doing("Listing the app's Pods"))?
-            .into_iter()
-            .flat_map(|listing| listing.objects)
-            .collect())
+        let listings = try_join_all(queries.iter().map(|query| self.0.cluster.list(query))).await;
+        let listings = listings.map_err(Error::while_doing("Listing the app's Pods"))?;
+        Ok(listings.into_iter().flat_map(|listing| listing.objects).collect())
     }
 
     async fn follow_pods(
@@ -130,17 +120,9 @@ impl App {
         is_wanted: impl Fn(&Object, &str) -> bool,
         until: &CancellationToken,
     ) -> Result<(), Error> {
-        let watches = Watches::new(&self.cluster);
-        let trackers = queries.iter().map(|query| watches.track(query.clone(), None, None)).collect_vec();
-        let mut updates = select_all(
-            trackers
-                .into_iter()
-                .map(|tracker| {
-                    futures::stream::unfold(tracker, |mut tracker| async { Some((tracker.next_all().await, tracker)) })
-                        .boxed()
-                })
-                .collect_vec(),
-        );
+        let watches = Watches::new(&self.0.cluster);
+        let mut updates =
+            select_all(queries.iter().map(|query| watches.follow_all(query.clone()).boxed()).collect_vec());
         let (mut relays, mut started) = (FuturesUnordered::new(), HashSet::new());
         let mut is_last = false;
         while !is_last {
@@ -166,15 +148,21 @@ impl App {
     }
 
     async fn relay(&self, pod: Object, container: String, lines: Option<u64>, follow: bool) {
-        match self.cluster.log(&pod, &container, lines, follow).await {
-            Ok(mut log) => {
-                while let Some(line) = log.next().await {
-                    (self.listener)(&Event::Log { pod: pod.name(), container: &container, line: &line });
+        let events = &self.0.events;
+        match self.0.cluster.log(&pod, &container, lines, follow).await {
+            Ok(log) => {
+                let mut batches = log.ready_chunks(BATCH);
+                while let Some(lines) = batches.next().await {
+                    for line in lines {
+                        events.emit(Event::Log { pod: pod.name().to_owned(), container: container.clone(), line });
+                    }
+                    events.flush().await;
                 }
             }
-            Err(error) => (self.listener)(&Event::Warning(&format!(
-                "cannot read the log of {pod}, container {container}: {error}"
-            ))),
+            Err(error) => {
+                events.emit(Event::Warning(format!("cannot read the log of {pod}, container {container}: {error}")));
+                events.flush().await;
+            }
         }
     }
 }

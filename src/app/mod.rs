@@ -1,51 +1,45 @@
 //! An app and the verbs on it: plan a deploy or a delete, run it, inspect, rename.
 
-mod delete;
-mod deploy;
-mod error;
-mod history;
+mod backup;
 mod inspect;
-mod last_run;
-mod list;
-mod lock;
 mod logs;
-mod members;
 mod operation;
-mod record;
 mod rename;
-mod volumes;
+mod transaction;
 mod why;
 
-use std::sync::Arc;
-
-pub use delete::DeleteOptions;
-pub use deploy::{DeployLogs, DeployOptions, Input, Preflight};
-pub use error::Error;
-pub use history::HistoryEntry;
 pub use inspect::{Inspection, Item};
-pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
-pub use list::AppSummary;
+use itertools::Itertools;
 pub use logs::LogOptions;
-pub use operation::{ChangeOptions, Operation};
+pub use operation::Operation;
 use tokio_util::sync::CancellationToken;
 pub use why::Explanation;
 
 use crate::cluster::Cluster;
-use crate::object::{Selector, is_dns_label, is_dns_subdomain};
-use crate::run::Listener;
+use crate::error::Error;
+use crate::event::{Events, Listener};
+use crate::object::{Object, Selector};
+use crate::plan::{DeleteOptions, DeployOptions, Input, Plan, Request};
+use crate::store::{AppChange, HistoryEntry, LastOperation, Record, SUFFIX, Store, all_records};
 
-/// A named set of objects in a cluster, or the set that a label selects.
-#[derive(Clone)]
-pub struct App {
-    cluster: Cluster,
-    /// Without the record's suffix; or `label:` and the selector.
-    name: String,
-    namespace: String,
-    /// Set for a `label:` app, which has no record.
-    selector: Option<Selector>,
-    listener: Listener,
-    cancel: CancellationToken,
-    holder: String,
+/// A named set of objects in a cluster, or the set that a label selects. Formats as `'shop' (namespace: default)`.
+#[derive(Clone, derive_more::Display)]
+pub struct App(Store);
+
+/// What an app's record says.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AppSummary {
+    /// The app's name.
+    pub name: String,
+    /// The label of its objects, as `key=value`. Empty if the record is damaged.
+    pub label: String,
+    /// Its last deploy or delete, in kapp's terms.
+    pub last_change: AppChange,
+    /// Its last run, if appctl made it.
+    pub last_operation: Option<LastOperation>,
+    /// The ConfigMap.
+    pub record: Object,
 }
 
 impl App {
@@ -55,72 +49,112 @@ impl App {
     /// # Errors
     /// If the name, selector or namespace is malformed.
     pub fn new(cluster: &Cluster, name: &str, namespace: &str) -> Result<Self, Error> {
-        let selector = name.strip_prefix("label:").map(str::parse).transpose().map_err(Error::Usage)?;
-        let name = name.strip_suffix(record::SUFFIX).filter(|_| selector.is_none()).unwrap_or(name);
-        if selector.is_none() && !is_dns_subdomain(name) {
-            return Err(Error::Usage(format!(
-                "'{name}' is not an app name: use lower-case letters, digits, '-' and '.', or label:key=value"
-            )));
-        }
-        if !is_dns_label(namespace) {
-            return Err(Error::Usage(format!(
-                "'{namespace}' is not a namespace name: use lower-case letters, digits and '-'"
-            )));
-        }
-        Ok(Self {
-            cluster: cluster.clone(),
-            name: name.to_owned(),
-            namespace: namespace.to_owned(),
-            selector,
-            listener: Arc::new(|_| {}),
-            cancel: CancellationToken::new(),
-            holder: format!("process {}", std::process::id()),
-        })
+        Store::new(cluster, name, namespace).map(Self)
     }
 
     /// Sends the events of runs to `listener`.
     pub fn with_listener(self, listener: Listener) -> Self {
-        Self { listener, ..self }
+        Self(Store { events: Events::to(listener), ..self.0 })
     }
 
     /// Cancelling the token stops a run cleanly: writes in flight finish and the lock is freed.
     /// It cannot take back a deletion that the server has accepted.
     pub fn with_cancellation(self, cancel: CancellationToken) -> Self {
-        Self { cancel, ..self }
+        Self(Store { cancel, ..self.0 })
     }
 
     /// How this run is described to others who wait for its lock.
     pub fn with_holder(self, holder: impl Into<String>) -> Self {
-        Self { holder: holder.into(), ..self }
+        Self(Store { holder: holder.into(), ..self.0 })
     }
 
     /// The app's name.
     pub fn name(&self) -> &str {
-        &self.name
+        &self.0.name
     }
 
     /// The namespace of its record.
     pub fn namespace(&self) -> &str {
-        &self.namespace
+        &self.0.namespace
     }
 
-    /// Another app, with the same cluster, listener and cancellation.
-    fn sibling(&self, name: &str, namespace: &str) -> Result<Self, Error> {
-        let Self { name, namespace, selector, .. } = Self::new(&self.cluster, name, namespace)?;
-        if selector.is_some() || self.selector.is_some() {
-            return Err(Error::Usage("A label: app has no record, so it cannot be renamed".into()));
+    /// Works out what deploying `input` would change. Nothing is written.
+    ///
+    /// # Errors
+    /// [`Error::Input`] with everything that is wrong with the input, [`Error::Ownership`] for objects that are
+    /// not the app's to change, and others if the cluster cannot be read.
+    pub async fn plan_deploy(&self, input: impl Into<Input>, options: &DeployOptions) -> Result<Operation, Error> {
+        Operation::plan_for(self, Request::Deploy(input.into(), Box::new(options.clone()))).await
+    }
+
+    /// The same for a plan that is only looked at, and so cannot be run. It waits for no lock, and a caller without the
+    /// right to write gets a local comparison.
+    ///
+    /// ```compile_fail,E0599
+    /// # async fn example(app: appctl::App) -> Result<(), appctl::Error> {
+    /// app.preview_deploy(Vec::new(), &Default::default()).await?.run(&Default::default()).await
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// As [`plan_deploy`](Self::plan_deploy).
+    pub async fn preview_deploy(&self, input: impl Into<Input>, options: &DeployOptions) -> Result<Plan, Error> {
+        Ok(self.plan_deploy(input, &DeployOptions { preview: true, ..options.clone() }).await?.plan)
+    }
+
+    /// Works out what deleting the app would destroy. Nothing is written. An app that does not exist gives an empty plan.
+    ///
+    /// # Errors
+    /// [`Error::Unsearchable`] if one of the app's kinds cannot be listed, and [`Error::Input`] for a member with a
+    /// malformed annotation.
+    pub async fn plan_delete(&self, options: &DeleteOptions) -> Result<Operation, Error> {
+        Operation::plan_for(self, Request::Delete(options.clone())).await
+    }
+
+    /// The selector that finds the app's objects.
+    ///
+    /// # Errors
+    /// If the app does not exist.
+    pub async fn selector(&self) -> Result<Selector, Error> {
+        match &self.0.selector {
+            Some(selector) => Ok(selector.clone()),
+            None => Ok(self.0.require_record().await?.membership(&self.0).selector),
         }
-        Ok(Self { name, namespace, ..self.clone() })
     }
 
-    fn not_found(&self) -> Error {
-        Error::NotFound { name: self.name.clone(), namespace: self.namespace.clone() }
+    /// The deploys that had changes, newest first.
+    ///
+    /// # Errors
+    /// If the app does not exist, or its history cannot be listed.
+    pub async fn history(&self) -> Result<Vec<HistoryEntry>, Error> {
+        self.0.history(&self.0.require_record().await?).await.map_err(Error::while_doing("Listing the app's history"))
     }
-}
 
-/// Formats as `'shop' (namespace: default)`.
-impl std::fmt::Display for App {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "'{}' (namespace: {})", self.name, self.namespace)
+    /// Deletes these entries of the history.
+    ///
+    /// # Errors
+    /// If the server refuses.
+    pub async fn delete_history(&self, entries: &[HistoryEntry]) -> Result<(), Error> {
+        self.0.delete_entries(entries).await.map_err(Error::while_doing("Deleting the app's history"))
+    }
+
+    /// The apps whose records are in `namespace`, or in any.
+    ///
+    /// # Errors
+    /// If ConfigMaps cannot be listed there.
+    pub async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<AppSummary>, Error> {
+        let summarise = |stored: Object| {
+            let name = stored.name().strip_suffix(SUFFIX).unwrap_or(stored.name()).to_owned();
+            let parts = Record::parse(stored.clone()).map(|Record { spec, operation, .. }| {
+                (format!("{}={}", spec.label_key, spec.label_value), spec.last_change, operation)
+            });
+            let (label, last_change, last_operation) = parts.unwrap_or_default();
+            AppSummary { name, label, last_change, last_operation, record: stored }
+        };
+        let records =
+            all_records(cluster, namespace.unwrap_or_default()).await.map_err(Error::while_doing("Listing apps"))?;
+        // Of an app with a record under both names, the long one counts.
+        let key = |app: &AppSummary| (app.record.namespace().to_owned(), app.name.clone());
+        Ok(records.into_iter().rev().map(summarise).sorted_by_key(key).unique_by(key).collect())
     }
 }

@@ -1,92 +1,98 @@
-//! A plan together with all that running it takes, and the frame of every run: lock, work, record.
+//! A plan that can be run, and the loop that plans again when the cluster has moved on.
 
-use std::time::Duration;
-
-use futures::future::OptionFuture;
-use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::delete::Deletion;
-use super::deploy::Deployment;
-use super::last_run::{AppChange, LastOperation, OperationState, Verb};
-use super::lock::Lock;
-use super::record::Record;
-use super::{App, Error};
-use crate::object::{Catalog, Object, kinds};
-use crate::plan::fallout::Subject;
-use crate::plan::{Action, Change, Consent, Op, Plan, Wait};
-use crate::rules::{DiffFilter, Filter};
-use crate::run::{Run, RunOptions};
+use super::App;
+use super::transaction::Transaction;
+use crate::cluster::Retry;
+use crate::error::Error;
+use crate::event::Event;
+use crate::object::kinds;
+use crate::observe::Observer;
+use crate::plan::{Change, Intent, Plan, Planner, Request, Unplanned, Wait};
+use crate::run::RunOptions;
+use crate::setting::BACKUP;
+use crate::store::{Record, Store};
 
-/// What deploy and delete have in common.
-#[derive(Clone, Debug)]
-pub struct ChangeOptions {
-    /// Leaves alone the objects that it rejects.
-    pub filter: Filter,
-    /// Leaves out the changes that it rejects.
-    pub diff_filter: DiffFilter,
-    /// What may be destroyed beyond the app's own objects.
-    pub consent: Consent,
-    /// Wait for objects to be ready or gone. Without it, only the waits that later steps need remain.
-    pub wait: bool,
-    /// Wait for dependents to be gone. `None` means yes for a delete and no for a prune.
-    pub wait_for_dependents: Option<bool>,
-    /// Also delete objects that have the app's label and are not members.
-    pub delete_labelled: bool,
-    /// Go on although an API that serves one of the app's kinds does not answer.
-    pub ignore_failing_apis: bool,
-    /// If the app has no record, use the one of this name.
-    pub previous_name: Option<String>,
-}
-
-impl Default for ChangeOptions {
-    fn default() -> Self {
-        Self {
-            filter: Filter::default(),
-            diff_filter: DiffFilter::default(),
-            consent: Consent::default(),
-            wait: true,
-            wait_for_dependents: None,
-            delete_labelled: false,
-            ignore_failing_apis: false,
-            previous_name: None,
-        }
-    }
-}
-
-impl ChangeOptions {
-    pub(super) fn selects_removal(&self, live: &Object) -> bool {
-        self.filter.matches(live) && self.diff_filter.matches("delete", None, Some(live))
-    }
-
-    pub(super) fn selects(&self, change: &Change) -> bool {
-        let op = match change.op() {
-            Op::Create => "add",
-            Op::Noop => "keep",
-            other => other.as_str(),
-        };
-        self.diff_filter.matches(op, Some(&change.object), change.live.as_ref())
-    }
-}
+/// How often a run starts over because objects changed under it. Queueing behind other runs does not count.
+const RESTARTS: usize = 3;
 
 /// A planned deploy or delete. Nothing has been written yet.
 pub struct Operation {
-    pub(super) app: App,
+    app: App,
+    request: Request,
     pub(super) plan: Plan,
-    pub(super) catalog: Catalog,
     /// As planning saw it. `None` for a `label:` app, and for a delete without a record.
-    pub(super) record: Option<Record>,
+    record: Option<Record>,
     /// When planning last looked at what its deletions would take along.
-    pub(super) surveyed: Instant,
-    pub(super) job: Job,
-}
-
-pub(super) enum Job {
-    Deploy(Box<Deployment>),
-    Delete(Deletion),
+    surveyed: Instant,
+    /// What is left of the time and the restarts for planning again, if this plan comes of that.
+    replans: Option<(Retry, usize)>,
 }
 
 impl Operation {
+    /// Plans again if planning failed while another run was changing the app, whose half-done work may be the cause.
+    pub(super) async fn plan_for(app: &App, request: Request) -> Result<Self, Error> {
+        let store = &app.0;
+        let patience = request.deploy().filter(|options| !options.preview).map(|options| options.lock_timeout);
+        let (mut retry, mut expired) = (Retry::within(patience.unwrap_or_default()), None);
+        let outcome = loop {
+            let kinds = if let Request::Deploy(input, _) = &request { &input.kinds[..] } else { &[] };
+            let observer = Observer::load(store, request.options().previous_name.as_deref(), kinds).await?;
+            let own = observer.record.as_ref().filter(|record| record.app_name() == store.name);
+            let seen = own.and_then(|record| record.stored.clone());
+            let error = match Box::pin(Self::plan_once(app, &request, observer)).await {
+                Ok(operation) => break Ok(operation),
+                Err(error) => error,
+            };
+            let (Some(patience), Ok(current)) = (patience, store.find_record().await) else { break Err(error) };
+            let lock = current.as_ref().and_then(Record::lock).map(str::to_owned);
+            let current = current.and_then(|record| record.stored);
+            if let Some(locked) = current.as_ref().filter(|_| lock.is_some() && lock != expired) {
+                store.await_unlocked(locked, patience).await?;
+                expired = lock;
+            } else if current.as_ref().map(Record::run_state) == seen.as_ref().map(Record::run_state) {
+                break Err(error);
+            }
+            if !retry.pause().await {
+                break Err(error);
+            }
+        };
+        store.events.flush().await;
+        outcome
+    }
+
+    /// Observes, and then answers the planner until it has a plan.
+    async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
+        let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
+        observer.store = app.0.clone();
+        let intent = Intent::new(request, &observer.catalog, app.namespace());
+        let snapshot = observer.snapshot(&intent).await?;
+        let mut planner = Planner::new(intent, snapshot);
+        let plan = loop {
+            match planner.plan() {
+                Ok(plan) => break plan,
+                Err(Unplanned::Asks(questions)) => observer.answer(questions, &mut planner.snapshot).await?,
+                Err(Unplanned::Rejected(error)) => return Err(error),
+            }
+        };
+        let needs_watch = |change: &Change| {
+            change.wait != Wait::None && (change.is_cascade() || !change.object.is_any(kinds::METADATA_ONLY))
+        };
+        if request.deploy().is_some_and(|options| !options.preview) && plan.changes.iter().any(needs_watch) {
+            app.0.cluster.prepare_to_watch();
+        }
+        let (record, surveyed) = (observer.record, Instant::now());
+        let operation = Self { app, request: request.clone(), plan, record, surveyed, replans: None };
+        match request.delete().and_then(|options| options.backup.as_ref()) {
+            Some(path) if !operation.finds_nothing() && path.symlink_metadata().is_ok() => Err(Error::Usage(format!(
+                "The backup {} already exists: name another file, or drop {BACKUP} to finish an earlier delete",
+                path.display()
+            ))),
+            _ => Ok(operation),
+        }
+    }
+
     /// What it will do.
     pub fn plan(&self) -> &Plan {
         &self.plan
@@ -99,126 +105,99 @@ impl Operation {
 
     /// Whether it is a delete that leaves part of the app, and its record, in place.
     pub fn is_partial_delete(&self) -> bool {
-        matches!(&self.job, Job::Delete(deletion) if !deletion.ends)
+        self.request.delete().is_some() && !self.plan.app.is_being_deleted
     }
 
     /// Whether it is a delete of an app that has neither a record nor objects.
     pub fn finds_nothing(&self) -> bool {
-        matches!(self.job, Job::Delete(_))
-            && self.record.is_none()
-            && self.app.selector.is_none()
-            && self.plan.is_empty()
-            && !self.is_partial_delete()
+        self.plan.app.is_being_deleted && self.record.is_none() && self.app.0.selector.is_none() && self.plan.is_empty()
     }
 
-    /// Carries the plan out, and nothing that it does not show.
+    /// Carries the plan out, and nothing that it does not show. After a conflict it plans again, and goes on if the new
+    /// plan is the same.
     ///
     /// # Errors
-    /// [`Error::Refused`] if the plan has refusals, and [`Error::Overtaken`] if another run came between; nothing has
-    /// been changed then. After [`Error::Run`], planning and running again finishes the job.
+    /// [`Error::Refused`] if the plan has refusals, and [`Error::Overtaken`] if the new plan differs. After any error,
+    /// planning and running again finishes the job.
     pub async fn run(&self, options: &RunOptions) -> Result<(), Error> {
-        if !self.plan.refusals.is_empty() {
-            return Err(Error::Refused(self.plan.refusals.clone()));
-        }
-        if self.app.cancel.is_cancelled() {
-            return Err(Error::Cancelled);
-        }
-        match &self.job {
-            Job::Deploy(deployment) => Box::pin(self.run_deploy(deployment, options)).await,
-            Job::Delete(deletion) => Box::pin(self.run_delete(deletion, options)).await,
-        }
+        self.run_or_replan(options).await?.map_or(Ok(()), |_| Err(Error::Overtaken))
     }
 
-    pub(super) fn runner<'a>(&'a self, plan: &'a Plan, options: &'a RunOptions) -> Run<'a> {
-        let subject = Subject {
-            membership: &plan.membership,
-            rules: &plan.rules,
-            record: self.record.as_ref().map(|record| &record.id),
-            departing: self.record.as_ref().map_or(&[], |record| &record.departing),
-            ends: matches!(&self.job, Job::Delete(deletion) if deletion.ends),
-        };
-        Run::new(&self.app.cluster, &self.catalog, plan, subject, options, &self.app.listener, self.surveyed)
+    /// As [`run`](Self::run), but returns a new plan that differs, for the caller to look at and run in the same way.
+    /// All of them share one deadline, which is [`RunOptions::timeout`] from the first conflict.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), where [`Error::Overtaken`] means that other runs came between until the deadline.
+    pub async fn run_or_replan(&self, options: &RunOptions) -> Result<Option<Self>, Error> {
+        let outcome = Box::pin(self.run_while_approved(options)).await;
+        self.app.0.events.flush().await;
+        outcome
     }
 
-    /// Takes the lock, in the same write that announces the run.
-    pub(super) async fn begin(
-        &self,
-        mut record: Record,
-        verb: Verb,
-        description: Option<String>,
-        patience: Duration,
-    ) -> Result<Lock<'_>, Error> {
-        record.operation = Some(LastOperation {
-            verb,
-            state: OperationState::Processing,
-            done: 0,
-            total: self.plan.changes.len(),
-            error: None,
-        });
-        if let Some(description) = description {
-            let namespaces = record.spec.last_change.namespaces.take();
-            record.spec.last_change =
-                AppChange { started_at: Some(Timestamp::now()), description, namespaces, ..AppChange::default() };
-        }
-        Lock::acquire(&self.app, record, patience).await
-    }
-
-    /// Does the work while the lock is kept, and drops it unfinished if the lock is lost.
-    pub(super) async fn while_locked(
-        lock: Option<&mut Lock<'_>>,
-        run: &Run<'_>,
-        work: impl Future<Output = Result<(), Error>>,
-    ) -> Result<(), Error> {
-        let keeping: OptionFuture<_> = lock.map(|lock| lock.keep(|| run.tally())).into();
-        tokio::select! {
-            biased;
-            Some(lost) = keeping => Err(lost),
-            outcome = work => outcome,
-        }
-    }
-}
-
-/// Whether the run will have to watch anything.
-fn may_watch(plan: &Plan) -> bool {
-    plan.changes.iter().any(|change| {
-        change.wait != Wait::None && (change.action == Action::Cascade || !change.object.is_any(kinds::INERT))
-    })
-}
-
-impl App {
-    /// Plans again if planning failed while another run was changing the app, whose half-done work may be the cause.
-    pub(super) async fn plan_undisturbed<F>(
-        &self,
-        patience: Option<Duration>,
-        plan: impl Fn(Catalog, Option<Record>) -> F,
-    ) -> Result<Operation, Error>
-    where
-        F: Future<Output = Result<Operation, Error>>,
-    {
-        let mut expired: Option<String> = None;
+    async fn run_while_approved(&self, options: &RunOptions) -> Result<Option<Self>, Error> {
+        let store = &self.app.0;
+        let (mut retry, mut restarts) = self.replans.unwrap_or((Retry::within(options.timeout), RESTARTS));
+        let (mut latest, mut has_started) = (None, false);
         loop {
-            let (catalog, record) = tokio::try_join!(self.discover(), self.find_settled_record())?;
-            let seen = record.clone();
-            let error = match plan(catalog, record).await {
-                Ok(operation) => {
-                    if patience.is_some() && may_watch(&operation.plan) {
-                        self.cluster.prepare_to_watch();
-                    }
-                    return Ok(operation);
-                }
-                Err(error) => error,
+            let error = match latest.as_ref().unwrap_or(self).transaction().run(options).await {
+                Err(error) if error.calls_for_new_plan() => error,
+                outcome => return outcome.map(|()| None),
             };
-            let (Some(patience), Ok(current)) = (patience, self.find_record().await) else { return Err(error) };
-            match current.as_ref().and_then(|record| Some((record.stored.as_ref()?, record.lock()?))) {
-                Some((stored, claim)) if expired.as_deref() != Some(claim) => {
-                    self.outlast_holder(stored, patience).await?;
-                    expired = Some(claim.to_owned());
-                }
-                _ if current.as_ref().and_then(Record::version) == seen.as_ref().and_then(Record::version) => {
+            let cause = match &error {
+                Error::Overtaken => "Another run changed the app",
+                // The backup is of the plan that it was written for.
+                _ if restarts == 0 || self.request.delete().is_some_and(|options| options.backup.is_some()) => {
                     return Err(error);
                 }
-                _ => {}
+                _ => {
+                    (restarts, has_started) = (restarts - 1, true);
+                    "An object changed after the plan was made"
+                }
+            };
+            if !retry.pause().await {
+                return Err(error);
             }
+            store.events.emit(Event::Replanning(cause.to_owned()));
+            let next = store.cancel.run_until_cancelled(Self::plan_for(&self.app, self.request.clone())).await;
+            let next = Self { replans: Some((retry, restarts)), ..next.unwrap_or(Err(Error::Cancelled))? };
+            if !next.plan.is_covered_by(&self.plan, has_started) {
+                return Ok(Some(next));
+            }
+            latest = Some(next);
         }
+    }
+
+    fn transaction(&self) -> Transaction<'_> {
+        let Self { app, request, plan, record, surveyed, .. } = self;
+        Transaction { app, request, plan, record: record.as_ref(), surveyed: *surveyed }
+    }
+
+    /// The record's `spec`, as kapp's metadata file has it. A `label:` app has none.
+    ///
+    /// # Errors
+    /// If the record cannot be read.
+    pub async fn stored_metadata(&self) -> Result<Option<String>, Error> {
+        let planned = || self.transaction().announced_record().filter(|_| self.request.deploy().is_some());
+        Ok(self.app.0.find_record().await?.or_else(planned).and_then(|record| serde_json::to_string(&record.spec).ok()))
+    }
+}
+
+/// A deploy moves the record of the previous name to its own, where a delete acts on that app as it is.
+fn store_to_act_on(store: &Store, request: &Request, record: Option<&Record>) -> Result<Store, Error> {
+    let store = match (request, record) {
+        (Request::Delete(_), Some(record)) => store.sibling(record.app_name(), &store.namespace)?,
+        (Request::Deploy(..), _) if store.selector.as_ref().is_some_and(|selector| selector.as_pair().is_none()) => {
+            return Err(Error::Usage(format!(
+                "Deploying to '{}' needs exactly one label, as in label:key=value",
+                store.name
+            )));
+        }
+        _ => store.clone(),
+    };
+    match record.filter(|record| record.app_name() == store.name).and_then(|record| record.renaming_to.as_ref()) {
+        Some(target) => {
+            Err(Error::Record(format!("App {store} is being renamed to {target}: run the rename again to finish it")))
+        }
+        None => Ok(store),
     }
 }

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all};
 use serde_json::json;
 
-use super::lock::{Lock, retrying};
-use super::record::{Record, config_maps};
-use super::{App, Error};
-use crate::cluster::{ApiError, ApiErrorKind, Detail, Guard, Mode};
-use crate::object::{Object, Selector, keys};
-use crate::run::{RunOptions, Tally};
+use super::App;
+use crate::cluster::{Detail, Guard, Mode, Retry};
+use crate::error::Error;
+use crate::object::json::{entries, text};
+use crate::object::{ApiError, ApiErrorKind, Object, Selector, keys};
+use crate::observe::Observer;
+use crate::plan::DEFAULT_TIMEOUT;
+use crate::setting::NEW_NAME;
+use crate::store::{HistoryEntry, Lock, Record, Store, config_maps};
 
 impl App {
     /// Gives the app another name, another namespace for its record, or both. Its objects keep running.
@@ -19,21 +22,22 @@ impl App {
     /// # Errors
     /// If the app does not exist, or another one has the new name.
     pub async fn rename(&self, name: &str, namespace: &str) -> Result<Self, Error> {
-        let renamed = self.sibling(name, namespace)?;
-        if (&renamed.name, &renamed.namespace) == (&self.name, &self.namespace) {
-            return Err(Error::Usage(format!(
-                "App {self} has that name already: pass another --new-name or --new-namespace"
-            )));
+        let renamed = Self(self.0.sibling(name, namespace)?);
+        if (renamed.name(), renamed.namespace()) == (self.name(), self.namespace()) {
+            return Err(Error::Usage(format!("App {self} has that name already: pass another {NEW_NAME}")));
         }
-        loop {
-            match self.move_record(self.require_record().await?, &renamed, RunOptions::default().timeout).await {
-                Err(Error::Overtaken) => {}
-                outcome => return outcome.map(|_| renamed),
-            }
-        }
+        let attempt = || async { self.move_record(self.0.require_record().await?, &renamed, DEFAULT_TIMEOUT).await };
+        let outcome = Retry::within(DEFAULT_TIMEOUT).run(attempt, Error::calls_for_new_plan).await;
+        self.0.events.flush().await;
+        outcome.map(|_| renamed)
     }
 
-    pub(super) async fn move_record(&self, mut record: Record, to: &Self, patience: Duration) -> Result<Record, Error> {
+    pub(super) async fn move_record(
+        &self,
+        mut record: Record,
+        App(to): &Self,
+        patience: Duration,
+    ) -> Result<Record, Error> {
         let fresh = Record::new(to, record.spec.label_value.clone());
         let occupant = to.find_record().await?.filter(|occupant| occupant.id != record.id);
         let destination = format!("{}/{}", to.namespace, to.name);
@@ -44,85 +48,70 @@ impl App {
         } else if let Some(other) = record.renaming_to.as_ref().filter(|other| **other != destination) {
             return Err(Error::Usage(format!("App {self} is being renamed to {other}: finish that rename first")));
         }
-        let copy = Record { id: fresh.id, stored: None, renaming_to: None, ..record.clone() };
+        let labels = record.stored.iter().flat_map(|stored| entries(&stored.metadata()["labels"]));
+        let labels = labels.map(|(key, value)| (key.clone(), text(value).to_owned())).collect();
+        let copy = Record { id: fresh.id, stored: None, renaming_to: None, labels, ..record.clone() };
         record.renaming_to = Some(destination);
-        let mut lock = Lock::acquire(self, record, patience).await?;
+        let mut lock = Lock::acquire(&self.0, record, patience).await?;
         let moved = match occupant {
             Some(moved) => moved,
-            None => match to.store_copy(copy).await {
+            None => match store_copy(to, copy).await {
                 Ok(moved) => moved,
-                // Only a refusal shows that no copy was made.
-                Err(source) if !source.is_passing() => {
-                    lock.record.renaming_to = None;
-                    return lock
-                        .release()
-                        .await
-                        .and(Err(Error::while_doing(format!("Creating the record of app {to}"))(source)));
+                Err(error) => {
+                    // Only a refusal shows that no copy was made.
+                    if !error.is_transient() {
+                        lock.record.renaming_to = None;
+                        lock.release().await?;
+                    }
+                    return Err(Error::while_doing(format!("Creating the record of app {to}"))(error));
                 }
-                Err(source) => return Err(Error::while_doing(format!("Creating the record of app {to}"))(source)),
             },
         };
-        let (old, old_digest) = (lock.record.clone(), lock.record.membership(self).digest);
-        tokio::select! {
-            lost = lock.keep(Tally::default) => return Err(lost),
-            outcome = futures::future::try_join(to.relabel(&moved, &old_digest), self.move_history(&old, to)) => outcome?,
-        };
+        let (old, old_digest) = (lock.record.clone(), self.0.digest());
+        lock.hold(|| 0, try_join(relabel(to, &moved, &old_digest), self.move_history(&old, to))).await?;
         lock.delete_record().await.map_err(Error::while_doing(format!("Deleting the record of app {self}")))?;
         Ok(moved)
     }
 
-    async fn store_copy(&self, mut copy: Record) -> Result<Record, ApiError> {
-        let (resource, content) = (config_maps(), copy.to_object(None));
-        copy.stored = Some(self.cluster.create(&resource, &content, Mode::Real).await?.object().await?);
-        Ok(copy)
-    }
-
-    /// Keeps the old name from ever finding the members, and lets the new one find them and what the app has released.
-    async fn relabel(&self, record: &Record, old_digest: &str) -> Result<(), Error> {
-        let (catalog, membership) = (self.discover().await?, record.membership(self));
-        let (released, namespaces) = (Selector::equal(keys::ORPHANED_BY, old_digest), record.inventory.namespaces());
-        let (members, orphans) = tokio::try_join!(
-            self.list_labelled(&catalog, &membership.selector, &record.inventory, |_| Some(Detail::Metadata)),
-            self.search_kinds(catalog.searchable().collect(), &released, &namespaces, false),
-        )?;
-        let is_stale = |object: &&Object| {
-            membership.is_member(object)
-                && object.label(keys::APP_DIGEST).is_some_and(|digest| digest != membership.digest)
-        };
-        let stale = members.objects.iter().filter(is_stale).map(|member| (member, keys::APP_DIGEST));
-        let stale: Vec<(&Object, &str)> =
-            stale.chain(orphans.objects.iter().map(|orphan| (orphan, keys::ORPHANED_BY))).collect();
-        let relabel = async |(object, label): (&Object, &str)| {
-            let Some(resource) = catalog.preferred(object.kind()) else { return Ok(()) };
-            let patch = json!({"metadata": {"labels": {label: membership.digest}}});
-            match retrying(|| self.cluster.merge(resource, object, patch.clone(), Guard::Same(object), Mode::Real))
-                .await
-            {
-                Err(error) if !error.is(ApiErrorKind::NotFound) => {
-                    Err(Error::while_doing(format!("Labelling {object}"))(error))
-                }
-                _ => Ok(()),
-            }
-        };
-        try_join_all(stale.into_iter().map(relabel)).await.map(drop)
-    }
-
     /// History is found by the app's label, in the record's namespace.
-    async fn move_history(&self, record: &Record, to: &Self) -> Result<(), Error> {
-        let failed = || Error::while_doing("Moving the app's history");
-        let mut entries = self.history_of(record).await.map_err(failed())?;
-        if self.namespace == to.namespace {
-            entries.retain(|entry| entry.object.label(keys::CHANGE_APP_LABEL).is_none());
-        }
-        let copy = async |entry: &super::HistoryEntry| {
-            let name = if self.namespace == to.namespace {
-                super::history::new_entry_name(to)
-            } else {
-                entry.object.name().to_owned()
-            };
+    async fn move_history(&self, record: &Record, to: &Store) -> Result<(), Error> {
+        let (failed, stays_put) = (|| Error::while_doing("Moving the app's history"), self.namespace() == to.namespace);
+        let mut entries = self.0.history(record).await.map_err(failed())?;
+        entries.retain(|entry| !stays_put || entry.object.label(keys::CHANGE_APP_LABEL).is_none());
+        let copy = async |entry: &HistoryEntry| {
+            let name = if stays_put { to.new_entry_name() } else { entry.object.name().to_owned() };
             to.store_entry(record, &name, &entry.change).await
         };
         try_join_all(entries.iter().map(copy)).await.map_err(failed())?;
-        self.forget(&entries).await
+        self.delete_history(&entries).await
     }
+}
+
+async fn store_copy(store: &Store, copy: Record) -> Result<Record, ApiError> {
+    let stored = store.cluster.create(&config_maps(), &copy.to_object(None), Mode::Real).await?.object().await?;
+    Ok(Record { stored: Some(stored), ..copy })
+}
+
+/// Keeps the old name from ever finding the members, and lets the new one find them and what the app has released.
+async fn relabel(store: &Store, record: &Record, old_digest: &str) -> Result<(), Error> {
+    let (observer, membership) = (Observer::load(store, None, &[]).await?, record.membership(store));
+    let (catalog, released) = (&observer.catalog, Selector::equal(keys::ORPHANED_BY, old_digest));
+    let namespaces = record.inventory.namespaces();
+    let (members, orphans) = tokio::try_join!(
+        observer.list_labelled(&membership.selector, &record.inventory, |_| Some(Detail::Metadata)),
+        observer.search_kinds(catalog.searchable().collect(), &released, &namespaces, false),
+    )?;
+    let is_stale = |object: &&Object| {
+        membership.is_member(object) && object.label(keys::APP_DIGEST).is_some_and(|digest| digest != membership.digest)
+    };
+    let stale = members.objects.iter().filter(is_stale).map(|member| (member, keys::APP_DIGEST));
+    let stale: Vec<(&Object, &str)> =
+        stale.chain(orphans.objects.iter().map(|orphan| (orphan, keys::ORPHANED_BY))).collect();
+    let relabel = async |(object, label): (&Object, &str)| {
+        let Some(resource) = catalog.preferred(object.kind()) else { return Ok(()) };
+        let patch = json!({"metadata": {"labels": {label: membership.digest}}});
+        let merge = || store.cluster.merge(resource, object, patch.clone(), Guard::Same(object), Mode::Real);
+        Store::write(ApiErrorKind::NotFound, merge).await.map_err(Error::while_doing(format!("Labelling {object}")))
+    };
+    try_join_all(stale.into_iter().map(relabel)).await.map(drop)
 }

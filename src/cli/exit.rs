@@ -1,7 +1,7 @@
 //! Every way in which a command ends other than plain success.
 
-use crate::app::Error;
-use crate::run::Code;
+use crate::Error;
+use crate::error::Code;
 
 pub const INTERRUPTED: u8 = 130;
 

@@ -2,21 +2,30 @@
 
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use clap::builder::{NonEmptyStringValueParser as NonEmpty, PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use strum::EnumMessage;
 
-use crate::app::ChangeOptions;
+use crate::ChangeOptions;
+use crate::RunOptions;
 use crate::diff::DiffOptions;
 use crate::object::Selector;
-use crate::plan::{Consent, GraphFormat};
-use crate::rules::{Collateral, DiffFilter, Filter, ResourceFilter, UpdateStrategy, parse_age, parse_duration};
-use crate::run::RunOptions;
+use crate::plan::GraphFormat;
+use crate::rules::annotations::Choice;
+use crate::rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, UpdateStrategy, parse_duration};
 
 pub fn key_value(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
         _ => Err("write it as key=value".to_owned()),
     }
+}
+
+/// Takes one of the library's choices by name. Their doc comments are the help.
+pub fn one_of<T: Choice + EnumMessage + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    let value = |choice: &T| PossibleValue::new((*choice).into() as &str).help(choice.get_documentation());
+    PossibleValuesParser::new(T::VARIANTS.iter().map(value)).try_map(|name| T::named(&name).ok_or("unknown value"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -130,7 +139,7 @@ pub struct DiffFlags {
     #[arg(long, value_name = "DIGEST")]
     pub expect_plan: Option<String>,
     /// Print the order of the changes in place of the plan; without -y, stop there
-    #[arg(long, hide_short_help = true, value_name = "FORMAT")]
+    #[arg(long, hide_short_help = true, value_parser = one_of::<GraphFormat>(), value_name = "FORMAT")]
     pub graph: Option<GraphFormat>,
     /// Unchanged lines around each change; negative shows all
     #[arg(long, hide_short_help = true, default_value_t = 2, allow_negative_numbers = true, value_name = "LINES")]
@@ -193,7 +202,7 @@ pub struct ApplyFlags {
     #[arg(long, hide_short_help = true)]
     pub apply_ignored: bool,
     /// For objects without the update-strategy annotation
-    #[arg(long, hide_short_help = true, value_name = "STRATEGY")]
+    #[arg(long, hide_short_help = true, value_parser = one_of::<UpdateStrategy>(), value_name = "STRATEGY")]
     pub apply_default_update_strategy: Option<UpdateStrategy>,
     /// After a failed write, start nothing more
     #[arg(long, hide_short_help = true, default_value_t = true)]
@@ -202,7 +211,7 @@ pub struct ApplyFlags {
     #[arg(long, hide_short_help = true, default_value_t = true)]
     pub exit_early_on_wait_error: bool,
     /// What to do if a Namespace, CRD or owner would take others' objects with it [default: refuse]
-    #[arg(long, value_name = "CHOICE")]
+    #[arg(long, value_parser = one_of::<Collateral>(), value_name = "CHOICE")]
     pub collateral: Option<Collateral>,
     /// Also delete the claims that StatefulSets made, and claims among the collateral
     #[arg(long)]
@@ -275,6 +284,15 @@ pub struct AgeAndLabelFlags {
     filter_age: Option<ResourceFilter>,
 }
 
+/// Parses `5m+` (older than) or `5m-` (younger than) into a filter on creation time.
+fn parse_age(text: &str) -> Result<ResourceFilter, String> {
+    let duration = text.strip_suffix(['+', '-']).ok_or("write an age as 5m+ (older) or 5m- (younger)")?;
+    let limit = Some(Timestamp::now().checked_sub(parse_duration(duration)?).unwrap_or(Timestamp::MIN));
+    let (created_at_before_time, created_at_after_time) =
+        if text.ends_with('+') { (limit, None) } else { (None, limit) };
+    Ok(ResourceFilter { created_at_before_time, created_at_after_time, ..ResourceFilter::default() })
+}
+
 #[derive(Clone)]
 struct Selectors(Vec<Selector>);
 
@@ -320,7 +338,7 @@ pub struct ChangeFlags {
 }
 
 impl ChangeFlags {
-    pub fn options(&self, apply: &ApplyFlags, global: &Global, previous_name: Option<&String>) -> ChangeOptions {
+    pub fn options(&self, apply: &ApplyFlags, global: &Global) -> ChangeOptions {
         ChangeOptions {
             filter: self.filter.filter(),
             diff_filter: self.diff.diff_filter.clone().unwrap_or_default(),
@@ -333,7 +351,7 @@ impl ChangeFlags {
             wait_for_dependents: apply.wait_ignored,
             delete_labelled: apply.apply_ignored,
             ignore_failing_apis: global.dangerous_ignore_failing_api_services,
-            previous_name: previous_name.cloned(),
+            previous_name: None,
         }
     }
 

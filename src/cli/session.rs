@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::exit::{Exit, Outcome};
 use super::flags::{AppFlags, Global, NamespaceFlags};
 use super::output::Ui;
-use crate::app::{App, Error};
-use crate::cluster::{Cluster, ConnectOptions, KubeconfigSource, Tracer};
+use crate::cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
+use crate::{App, Code, Error};
 
 /// kapp's own default for `--kube-api-burst`.
 const DEFAULT_BURST: u32 = 1000;
@@ -46,44 +46,31 @@ impl Session {
                 "--profile and --profile-output profile Go programs, and are not supported; --debug times each request",
             ));
         }
-        let (kubeconfig, context) = match (
-            setting(global.kubeconfig_yaml.as_ref(), "KUBECONFIG_YAML"),
-            setting(global.kubeconfig.as_ref(), "KUBECONFIG"),
-        ) {
-            (Some(yaml), _) => (
-                KubeconfigSource::Yaml(yaml.replace("${KAPP_KUBERNETES_SERVICE_HOST_PORT}", &service_host_port())),
-                None,
-            ),
-            (None, file) => (
-                file.map_or(KubeconfigSource::Default, |file| KubeconfigSource::File(file.into())),
-                setting(global.kubeconfig_context.as_ref(), "KUBECONFIG_CONTEXT"),
-            ),
+        let inline = setting(global.kubeconfig_yaml.as_ref(), "KUBECONFIG_YAML");
+        let context = setting(global.kubeconfig_context.as_ref(), "KUBECONFIG_CONTEXT").filter(|_| inline.is_none());
+        let kubeconfig = match (inline, setting(global.kubeconfig.as_ref(), "KUBECONFIG")) {
+            (Some(yaml), _) => {
+                KubeconfigSource::Yaml(yaml.replace("${KAPP_KUBERNETES_SERVICE_HOST_PORT}", &service_host_port()))
+            }
+            (None, file) => file.map_or(KubeconfigSource::Default, |file| KubeconfigSource::File(file.into())),
         };
         let names_another = global.kubeconfig.is_some() || global.kubeconfig_context.is_some();
         if matches!(kubeconfig, KubeconfigSource::Yaml(_)) && names_another {
             self.ui.aside("Warning: the inline kubeconfig (--kubeconfig-yaml, or its variable) overrides --kubeconfig and --context");
         }
         let ui = Arc::clone(&self.ui);
-        let tracer: Tracer = Arc::new(move |trace| {
-            let status = trace.status.map_or("no reply".to_owned(), |status| status.to_string());
-            ui.aside(&format!(
-                "{:.3}: debug: {} {} {status} in {:.1?}",
-                jiff::Timestamp::now(),
-                trace.method,
-                trace.path,
-                trace.elapsed
-            ));
+        let tracer: Tracer = Arc::new(move |RequestTrace { method, path, status, elapsed }| {
+            let status = status.map_or("no reply".to_owned(), |status| status.to_string());
+            ui.aside(&format!("{:.3}: debug: {method} {path} {status} in {elapsed:.1?}", jiff::Timestamp::now()));
         });
+        let qps = global.kube_api_qps.filter(|qps| *qps > 0.0);
         let options = ConnectOptions {
             kubeconfig,
             context,
             impersonate: global.impersonate.clone(),
             impersonate_groups: global.as_group.clone(),
             request_timeout: global.request_timeout,
-            rate_limit: global
-                .kube_api_qps
-                .filter(|qps| *qps > 0.0)
-                .map(|qps| (qps, global.kube_api_burst.unwrap_or(DEFAULT_BURST))),
+            rate_limit: qps.map(|qps| (qps, global.kube_api_burst.unwrap_or(DEFAULT_BURST))),
             named_namespaces_only: global.dangerous_scope_to_fallback_allowed_namespaces,
             tracer: global.debug.then_some(tracer),
         };
@@ -115,6 +102,30 @@ impl Session {
     /// For work that only reads, and so can be dropped at any point.
     pub async fn interruptible<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
         Ok(self.cancel.run_until_cancelled(work).await.unwrap_or(Err(Error::Cancelled))?)
+    }
+
+    /// Asks on the terminal or the pipe, unless `-y` was given.
+    pub async fn confirm(&self) -> Outcome {
+        if self.ui.lost_output().is_some() {
+            return Err(Exit::usage("The plan could not be shown, so it was not carried out"));
+        } else if self.global.yes {
+            return Ok(());
+        }
+        loop {
+            self.ui.prompt("Continue? [yN]: ");
+            let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
+            let answer = self.interruptible(async { Ok(read.await.ok().flatten()) }).await?;
+            match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
+                Some("y" | "yes") => return Ok(()),
+                Some("" | "n" | "no") => return Err(Exit::failure(Code::Refused, "Stopped")),
+                Some(_) => {}
+                None => {
+                    return Err(Exit::usage(
+                        "Asking for confirmation:\n  EOF: stdin has no answer, or -f - has used it up. Pass -y to go ahead without being asked",
+                    ));
+                }
+            }
+        }
     }
 
     /// The command as it was typed, with `extra` in place of any `--collateral`.

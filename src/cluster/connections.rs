@@ -1,7 +1,7 @@
 //! The connections to the API server: TCP, a proxy if there is one, TLS, and HTTP/2 where the server speaks it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Uri;
@@ -13,6 +13,7 @@ use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
 use kube::client::{Body, ConfigExt};
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tower::util::BoxCloneSyncService;
@@ -48,7 +49,7 @@ impl Connections {
     }
 
     pub async fn client(&self, lane: Lane) -> Result<HttpClient, BoxError> {
-        let cell = Arc::clone(self.clients.lock().unwrap_or_else(PoisonError::into_inner).entry(lane).or_default());
+        let cell = Arc::clone(self.clients.lock().entry(lane).or_default());
         cell.get_or_try_init(|| self.connect()).await.cloned()
     }
 
@@ -59,7 +60,7 @@ impl Connections {
         let speaks_http2 = stream.connected().is_negotiated_h2();
         let (first, connector) = (Arc::new(Mutex::new(Some(stream))), self.connector.clone());
         let reuse_first = service_fn(move |uri: Uri| {
-            let (first, connector) = (first.lock().unwrap_or_else(PoisonError::into_inner).take(), connector.clone());
+            let (first, connector) = (first.lock().take(), connector.clone());
             async move { if let Some(stream) = first { Ok(stream) } else { connector.oneshot(uri).await } }
         });
         Ok(Client::builder(TokioExecutor::new())

@@ -3,8 +3,8 @@
 use serde::Deserialize;
 
 use super::request::Call;
-use super::{ApiError, ApiErrorKind, Cluster, Detail, Query};
-use crate::object::{Catalog, GroupKind, Object, Resource, kinds};
+use super::{Cluster, Detail, Query};
+use crate::object::{ApiError, ApiErrorKind, Catalog, GroupKind, Object, Resource, kinds};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
@@ -74,9 +74,7 @@ impl Cluster {
                         version: version.clone(),
                         plural: resource,
                         namespaced: scope == "Namespaced",
-                        stored: ["list", "delete"]
-                            .iter()
-                            .all(|needed| verbs.iter().flatten().any(|verb| verb == needed)),
+                        stored: ["list", "delete"].iter().all(|verb| verbs.iter().flatten().any(|has| has == verb)),
                     });
                 }
             }

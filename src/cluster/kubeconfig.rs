@@ -3,22 +3,21 @@
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Uri;
 use http::uri::Scheme;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use itertools::Itertools;
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 
 use super::credentials::{Source, StoredUser};
-use super::error::chain;
-use super::{ConnectError, ConnectOptions};
+use super::reasons::chain;
+use super::{ConnectOptions, authorities::authorities};
+use crate::error::ConnectError;
+use crate::setting;
 
 /// Where the kubeconfig is.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub enum KubeconfigSource {
     /// The files in `KUBECONFIG`, else `~/.kube/config`, else the Pod's service account.
     #[default]
@@ -27,6 +26,8 @@ pub enum KubeconfigSource {
     File(PathBuf),
     /// This text.
     Yaml(String),
+    /// What the caller has loaded or built already. It has no contexts to choose from.
+    Config(Box<Config>),
 }
 
 /// A cluster, the way to it, and who to be there.
@@ -36,14 +37,58 @@ pub(super) struct Destination {
     pub credentials: Option<Source>,
 }
 
+impl Destination {
+    fn new(mut config: Config, proxy_url: Option<&str>, stored: Option<StoredUser>) -> Result<Self, String> {
+        let server = &config.cluster_url;
+        if server.authority().is_some_and(|authority| authority.as_str().contains('@')) {
+            return Err("its cluster's server has credentials in its URL; move them to the user".into());
+        }
+        let proxy = match proxy_url.filter(|url| !url.is_empty()) {
+            Some(url) => {
+                let proxy = Matcher::builder().all(url).build_strict().ok().and_then(|all| all.intercept(server));
+                Some(proxy.ok_or("its proxy-url is not an http, https or socks5 URL")?)
+            }
+            None if is_loopback(server) => None,
+            None => Matcher::from_env().intercept(server),
+        };
+        if server.scheme() != Some(&Scheme::HTTPS) {
+            // As in kubectl, credentials travel only over TLS.
+            let user = std::mem::take(&mut config.auth_info);
+            config.auth_info.impersonate = user.impersonate;
+            config.auth_info.impersonate_uid = user.impersonate_uid;
+            config.auth_info.impersonate_groups = user.impersonate_groups;
+            config.auth_info.impersonate_user_extra = user.impersonate_user_extra;
+        }
+        Ok(Self { credentials: Source::take_from(&mut config.auth_info, stored)?, config, proxy })
+    }
+}
+
 pub(super) fn load(options: &ConnectOptions) -> Result<Destination, ConnectError> {
-    let parts = read(&options.kubeconfig)?;
-    let mut destination = if !parts.is_empty() {
-        select(&parts, options.context.as_deref())?
-    } else if options.context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() {
-        in_cluster()?
-    } else {
-        return Err(ConnectError::new("No kubeconfig found", "set KUBECONFIG, or pass --kubeconfig FILE"));
+    let context = options.context.as_deref();
+    let mut destination = match &options.kubeconfig {
+        KubeconfigSource::Config(config) => {
+            let proxy = config.proxy_url.as_ref().map(Uri::to_string);
+            let given = Destination::new((**config).clone(), proxy.as_deref(), None);
+            let given = context.map_or(given, |name| Err(format!("it has no contexts, so '{name}' cannot be chosen")));
+            given.map_err(|cause| ConnectError::new("Using the given kube::Config", cause))?
+        }
+        KubeconfigSource::Yaml(yaml) => {
+            let content = Kubeconfig::from_yaml(yaml).map_err(|error| unreadable(setting::KUBECONFIG_YAML, &error))?;
+            select(&[Part { file: None, content }], context)?
+        }
+        KubeconfigSource::File(file) => select(&[read_file(file.clone())?], context)?,
+        KubeconfigSource::Default => {
+            match default_files()?.into_iter().map(read_file).collect::<Result<Vec<_>, _>>()? {
+                parts if !parts.is_empty() => select(&parts, context)?,
+                _ if context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => in_cluster()?,
+                _ => {
+                    return Err(ConnectError::new(
+                        "No kubeconfig found",
+                        format!("set KUBECONFIG, or pass {}", setting::KUBECONFIG),
+                    ));
+                }
+            }
+        }
     };
     let user = &mut destination.config.auth_info;
     if options.impersonate.is_some() {
@@ -63,27 +108,13 @@ fn in_cluster() -> Result<Destination, ConnectError> {
     let mut config = Config::incluster().map_err(|error| failed(chain(&error)))?;
     let stated = std::env::var("POD_NAMESPACE").ok().filter(|namespace| !namespace.is_empty());
     config.default_namespace = stated.unwrap_or_else(|| config.default_namespace.trim().to_owned());
-    let credentials = Source::take_from(&mut config.auth_info, None).map_err(failed)?;
-    Ok(Destination { proxy: proxy_for(&config.cluster_url, None), config, credentials })
+    Destination::new(config, None, None).map_err(failed)
 }
 
 /// One of the kubeconfigs that are merged.
 struct Part {
     file: Option<PathBuf>,
     content: Kubeconfig,
-}
-
-/// Empty if there is no kubeconfig at all. A broken one is an error.
-fn read(source: &KubeconfigSource) -> Result<Vec<Part>, ConnectError> {
-    let files = match source {
-        KubeconfigSource::Yaml(yaml) => {
-            let content = Kubeconfig::from_yaml(yaml).map_err(|error| unreadable("--kubeconfig-yaml", &error))?;
-            return Ok(vec![Part { file: None, content }]);
-        }
-        KubeconfigSource::File(file) => vec![file.clone()],
-        KubeconfigSource::Default => default_files()?,
-    };
-    files.into_iter().map(read_file).collect()
 }
 
 fn default_files() -> Result<Vec<PathBuf>, ConnectError> {
@@ -128,7 +159,7 @@ fn select(parts: &[Part], context: Option<&str>) -> Result<Destination, ConnectE
     let contents = || parts.iter().map(|part| &part.content);
     let current = contents().filter_map(|content| content.current_context.as_deref()).find(|name| !name.is_empty());
     let Some(name) = context.or(current) else {
-        return Err(ConnectError::new("The kubeconfig has no current context", "pass --kubeconfig-context NAME"));
+        return Err(ConnectError::new("The kubeconfig has no current context", format!("pass {}", setting::CONTEXT)));
     };
     let failed = |cause: String| ConnectError::new(format!("Using kubeconfig context '{name}'"), cause);
     let context = (contents().flat_map(|content| &content.contexts))
@@ -142,37 +173,24 @@ fn select(parts: &[Part], context: Option<&str>) -> Result<Destination, ConnectE
     let user = (parts.iter().flat_map(|part| part.content.auth_infos.iter().map(move |named| (part, named))))
         .find(|(_, named)| Some(&named.name) == context.user.as_ref());
 
-    let (mut config, proxy) = route_to(&cluster).map_err(failed)?;
+    let mut config = config_for(&cluster).map_err(failed)?;
     if let Some(namespace) = context.namespace.filter(|namespace| !namespace.is_empty()) {
         config.default_namespace = namespace;
     }
-    let mut identity = user.and_then(|(_, named)| named.auth_info.clone()).unwrap_or_default();
-    if config.cluster_url.scheme() != Some(&Scheme::HTTPS) {
-        // As in kubectl, credentials travel only over TLS.
-        config.auth_info.impersonate = identity.impersonate;
-        config.auth_info.impersonate_uid = identity.impersonate_uid;
-        config.auth_info.impersonate_groups = identity.impersonate_groups;
-        config.auth_info.impersonate_user_extra = identity.impersonate_user_extra;
-        return Ok(Destination { config, proxy, credentials: None });
-    }
-    if let Some(missing) = context.user.filter(|name| !name.is_empty() && user.is_none()) {
+    config.auth_info = user.and_then(|(_, named)| named.auth_info.clone()).unwrap_or_default();
+    let logs_in = config.cluster_url.scheme() == Some(&Scheme::HTTPS);
+    if let Some(missing) = context.user.filter(|name| logs_in && !name.is_empty() && user.is_none()) {
         return Err(failed(format!("its user '{missing}' is not in the kubeconfig")));
     }
-    if let Some(plugin) = identity.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+    if let Some(plugin) = config.auth_info.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
         plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
     }
     let stored = user.and_then(|(part, named)| Some(StoredUser { file: part.file.clone()?, name: named.name.clone() }));
-    let credentials = Source::take_from(&mut identity, stored).map_err(failed)?;
-    config.auth_info = identity;
-    Ok(Destination { config, proxy, credentials })
+    Destination::new(config, cluster.proxy_url.as_deref(), stored).map_err(failed)
 }
 
-fn route_to(cluster: &kube::config::Cluster) -> Result<(Config, Option<Intercept>), String> {
-    let server = server_of(cluster).ok_or("its cluster's server is not a URL")?;
-    if server.authority().is_some_and(|authority| authority.as_str().contains('@')) {
-        return Err("its cluster's server has credentials in its URL; move them to the user".into());
-    }
-    let mut config = Config::new(server);
+fn config_for(cluster: &kube::config::Cluster) -> Result<Config, String> {
+    let mut config = Config::new(server_of(cluster).ok_or("its cluster's server is not a URL")?);
     config.root_cert =
         authorities(cluster.certificate_authority_data.as_deref(), cluster.certificate_authority.as_deref())
             .map_err(|error| format!("its certificate authority cannot be read: {error}"))?;
@@ -182,40 +200,12 @@ fn route_to(cluster: &kube::config::Cluster) -> Result<(Config, Option<Intercept
     }
     config.disable_compression = cluster.disable_compression == Some(true);
     config.tls_server_name = cluster.tls_server_name.clone().filter(|name| !name.is_empty());
-    let stated_proxy = cluster.proxy_url.as_deref().filter(|url| !url.is_empty());
-    match proxy_for(&config.cluster_url, stated_proxy) {
-        None if stated_proxy.is_some() => Err("its proxy-url is not an http, https or socks5 URL".into()),
-        proxy => Ok((config, proxy)),
-    }
-}
-
-/// kube makes the path `""` absolute, which gives the kubeconfig's folder.
-pub(super) fn is_blank_path(path: &str) -> bool {
-    path.is_empty() || path.ends_with(std::path::is_separator)
+    Ok(config)
 }
 
 fn server_of(cluster: &kube::config::Cluster) -> Option<Uri> {
     let server = cluster.server.as_deref().filter(|server| !server.is_empty())?;
     if server.contains("://") { server.parse() } else { format!("https://{server}").parse() }.ok()
-}
-
-/// The certificates in base64 `data`, else in `file`. `None` leaves it to the system's authorities.
-pub(super) fn authorities(data: Option<&str>, file: Option<&str>) -> Result<Option<Vec<Vec<u8>>>, tower::BoxError> {
-    let pem = match (data.filter(|data| !data.is_empty()), file.filter(|file| !is_blank_path(file))) {
-        (Some(data), _) => BASE64_STANDARD.decode(data.split_whitespace().collect::<String>())?,
-        (None, Some(file)) => std::fs::read(file).map_err(|error| format!("{file}: {error}"))?,
-        (None, None) => return Ok(None),
-    };
-    let found: Vec<Vec<u8>> = CertificateDer::pem_slice_iter(&pem).map_ok(|der| der.to_vec()).try_collect()?;
-    if found.is_empty() { Err("it holds no certificate in PEM".into()) } else { Ok(Some(found)) }
-}
-
-fn proxy_for(server: &Uri, stated: Option<&str>) -> Option<Intercept> {
-    match stated {
-        Some(url) => Matcher::builder().all(url).build_strict().ok()?.intercept(server),
-        None if is_loopback(server) => None,
-        None => Matcher::from_env().intercept(server),
-    }
 }
 
 pub(super) fn is_loopback(server: &Uri) -> bool {

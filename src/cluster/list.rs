@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::future::join_all;
 use serde::Deserialize;
 
+use super::Cluster;
 use super::request::{Call, path};
-use super::{ApiError, ApiErrorKind, Cluster};
-use crate::object::{Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
+use crate::object::{ApiError, ApiErrorKind, Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
 
 const PAGE_SIZE: &str = "2000";
 /// Beyond this many namespaces, one list across all of them is cheaper than one for each.
@@ -32,13 +32,8 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(resource: &Arc<Resource>, namespace: &str, detail: Detail) -> Self {
-        Self {
-            resource: Arc::clone(resource),
-            namespace: namespace.to_owned(),
-            detail,
-            labels: String::new(),
-            fields: String::new(),
-        }
+        let (labels, fields) = Default::default();
+        Self { resource: Arc::clone(resource), namespace: namespace.to_owned(), detail, labels, fields }
     }
 
     pub fn labelled(self, selector: &Selector) -> Self {
@@ -80,6 +75,12 @@ pub(crate) struct Search {
     pub namespaces: BTreeSet<String>,
     /// Also look in all other namespaces, if the caller may.
     pub everywhere: bool,
+}
+
+impl Search {
+    pub fn new(query: Query, namespaces: &BTreeSet<String>) -> Self {
+        Self { query, namespaces: namespaces.clone(), everywhere: false }
+    }
 }
 
 type Keep<'a> = &'a (dyn Fn(&Object) -> bool + Sync);
@@ -134,15 +135,11 @@ impl Cluster {
             for (extent, result) in results {
                 match result {
                     // Some servers show one object under two groups.
-                    Ok(listing) => survey.objects.extend(
-                        listing
-                            .objects
-                            .into_iter()
-                            .filter(|object| seen.insert((object.uid().to_owned(), object.name().to_owned()))),
-                    ),
-                    Err(error) if error.is_about_the_connection() => {
-                        return Err(error);
+                    Ok(Listing { mut objects, .. }) => {
+                        objects.retain(|object| seen.insert((object.uid().to_owned(), object.name().to_owned())));
+                        survey.objects.append(&mut objects);
                     }
+                    Err(error) if error.is_connection_error() => return Err(error),
                     Err(error) => {
                         let (kind, forbidden) = (search.query.resource.kind.clone(), error.is(ApiErrorKind::Forbidden));
                         survey.gaps.push(Gap { kind, reason: error.message, extent, forbidden });

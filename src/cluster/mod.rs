@@ -1,13 +1,15 @@
 //! Everything that talks to the API server: discovery, lists, watches, writes and retries.
 
+mod authorities;
 mod connections;
 mod credentials;
 mod discovery;
-mod error;
 mod kubeconfig;
 mod list;
 mod queries;
+mod reasons;
 mod request;
+mod retry;
 mod traffic;
 mod transport;
 mod watch;
@@ -17,19 +19,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-pub use error::{ApiError, ApiErrorKind, ConnectError};
 pub use kubeconfig::KubeconfigSource;
 pub(crate) use list::{Detail, Query, Search};
+pub(crate) use request::Reply;
 pub use request::RequestTrace;
-pub(crate) use traffic::Backoff;
-pub(crate) use watch::{Sighting, Watches};
-pub(crate) use write::{Deletion, Guard, Mode};
+pub(crate) use retry::Retry;
+pub(crate) use watch::{ObjectState, Watches};
+pub(crate) use write::{DeleteResponse, Guard, Mode};
+
+use crate::error::ConnectError;
 
 /// A function that is told about every request.
 pub type Tracer = Arc<dyn Fn(&RequestTrace<'_>) + Send + Sync>;
 
 /// How to reach a cluster. The default finds it as kubectl does.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct ConnectOptions {
     /// Where the kubeconfig is.
     pub kubeconfig: KubeconfigSource,

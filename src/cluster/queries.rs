@@ -5,11 +5,11 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Cluster;
 use super::request::{Call, path};
-use super::{ApiError, Cluster, Detail, Query};
-use crate::object::json::items;
-use crate::object::{Catalog, Object, ObjectId, Resource, Selector, kinds};
-use crate::plan::access::Caller;
+
+use crate::object::{ApiError, Object, ObjectId, Resource, kinds};
+use crate::plan::Caller;
 
 impl Cluster {
     /// Nobody, if the server does not say.
@@ -31,34 +31,9 @@ impl Cluster {
         if !spec.is_null() {
             body["spec"] = spec;
         }
-        let call = Call::write(
-            Method::POST,
-            format!("/apis/{group}/v1/{}s", kind.to_lowercase()),
-            "application/json",
-            body.to_string(),
-        );
+        let target = format!("/apis/{group}/v1/{}s", kind.to_lowercase());
+        let call = Call::write(Method::POST, target, "application/json", body.to_string());
         self.call(Call { is_read: true, ..call }).await?.decode().await
-    }
-
-    /// Whether the Service is known to lead nowhere. What cannot be checked counts as alive.
-    pub(crate) async fn is_dead(&self, catalog: &Catalog, namespace: &str, name: &str) -> bool {
-        let (Some(services), Some(slices)) =
-            (catalog.preferred(&kinds::SERVICE.into()), catalog.preferred(&kinds::ENDPOINT_SLICE.into()))
-        else {
-            return false;
-        };
-        let slices =
-            Query::new(slices, namespace, Detail::Full).labelled(&Selector::equal("kubernetes.io/service-name", name));
-        let id = ObjectId::new(kinds::SERVICE, namespace, name);
-        match tokio::join!(self.get(services, &id), self.list(&slices)) {
-            (Ok(None), _) => true,
-            (Ok(Some(service)), Ok(slices)) => {
-                let mut endpoints = slices.objects.iter().flat_map(|slice| items(&slice.value()["endpoints"]));
-                service.spec()["type"] != "ExternalName"
-                    && endpoints.all(|endpoint| endpoint["conditions"]["ready"] == false)
-            }
-            _ => false,
-        }
     }
 
     /// The lines of a container's log, from the last `tail` of them on.

@@ -16,20 +16,22 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::connections::Lane;
-use super::error::chain;
+use super::reasons::chain;
 use super::transport::Login;
-use super::{ApiError, ApiErrorKind, Backoff, Cluster};
-use crate::object::{Decoded, Object, Resource};
+use super::{Cluster, Retry};
+use crate::object::{ApiError, ApiErrorKind, Decoded, Object, Resource};
+use crate::setting::REQUEST_TIMEOUT;
 use crate::web;
 
 /// How often a read is tried before its error is believed. Writes are retried by the runner.
-const READ_ATTEMPTS: u32 = 4;
+const READ_ATTEMPTS: usize = 4;
 /// A reply of this size is decoded on another thread.
 const LARGE_REPLY: usize = 64 << 10;
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
 /// A finished request. It never holds a body.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct RequestTrace<'a> {
     /// The HTTP method.
     pub method: &'a str,
@@ -79,7 +81,8 @@ pub(super) fn path(resource: &Resource, namespace: &str, tail: &[&str], paramete
     path
 }
 
-pub(super) struct Reply {
+/// Most replies to writes are never looked at, so it is decoded on demand.
+pub(crate) struct Reply {
     pub body: Bytes,
     pub warnings: Vec<String>,
 }
@@ -102,40 +105,29 @@ impl Reply {
 }
 
 impl Cluster {
-    /// Sends the request. It is sent again while the server throttles, and a read also after a passing failure.
+    /// Sends the request. It is sent again while the server throttles, and a read also after a transient failure.
     pub(super) async fn call(&self, call: Call) -> Result<Reply, ApiError> {
-        let (mut backoff, mut attempts) = (Backoff::default(), 0);
-        let patience = self.0.options.request_timeout;
-        let mut first_reply = None;
-        loop {
-            let error = match self.attempt(&call).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
-            };
-            attempts += 1;
-            let is_worth_repeating = match error.kind {
-                ApiErrorKind::Throttled => first_reply.get_or_insert_with(Instant::now).elapsed() < patience,
-                ApiErrorKind::Unavailable | ApiErrorKind::Unreachable => call.is_read && attempts < READ_ATTEMPTS,
-                _ => false,
-            };
-            if !is_worth_repeating {
-                return Err(error);
-            }
-            if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
-                self.0.traffic.pause_for(pause.min(patience));
-            }
-            backoff.pause().await;
-        }
+        let (call, limit) = (&call, self.0.options.request_timeout);
+        let is_throttled = |error: &ApiError| error.is(ApiErrorKind::Throttled);
+        let is_outage = |error: &ApiError| {
+            error.is_transient() && matches!(error.kind, ApiErrorKind::Unavailable | ApiErrorKind::Unreachable)
+        };
+        let outage = Retry::within(Duration::MAX).attempts(if call.is_read { READ_ATTEMPTS } else { 1 });
+        outage.run(|| Retry::within(limit).run(|| self.attempt(call), is_throttled), is_outage).await
     }
 
     async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
         let _slot = if call.is_urgent { None } else { self.0.traffic.await_turn(self.0.options.rate_limit).await };
-        self.logged_in(|login| async move {
+        let outcome = self.logged_in(|login| async move {
             let (head, body) = self.exchange(&login, call, Lane::Requests).await?.into_parts();
             let body = body.collect().await.map_err(|error| self.unreachable(&chain(&error)))?.to_bytes();
             Ok(Reply { body, warnings: warnings(&head.headers) })
+        });
+        outcome.await.inspect_err(|error| {
+            if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
+                self.0.traffic.pause_for(pause.min(self.0.options.request_timeout));
+            }
         })
-        .await
     }
 
     /// Does `work` within the request timeout, which the renewal of a credential does not count towards.
@@ -148,7 +140,7 @@ impl Cluster {
             let login = self.0.transport.login().await;
             let login = login.map_err(|error| ApiError::new(ApiErrorKind::LoginFailed, error.to_string()))?;
             match timeout(limit, work(Arc::clone(&login))).await {
-                Err(_) => return Err(self.unreachable(&format!("timed out after {limit:?} (--request-timeout)"))),
+                Err(_) => return Err(self.unreachable(&format!("timed out after {limit:?} ({REQUEST_TIMEOUT})"))),
                 // The server has not acted on a request that it refuses this way.
                 Ok(Err(error)) if error.is(ApiErrorKind::Unauthorized) && may_repeat && login.has_lapsed() => {
                     may_repeat = false
@@ -195,12 +187,8 @@ impl Cluster {
         let response = login.send(request).await.map_err(|error| self.unreachable(&chain(&*error)));
         if let Some(tracer) = &self.0.options.tracer {
             let status = response.as_ref().ok().map(|response| response.status().as_u16());
-            tracer(&RequestTrace {
-                method: call.method.as_str(),
-                path: &call.path,
-                status,
-                elapsed: started.elapsed(),
-            });
+            let (method, elapsed) = (call.method.as_str(), started.elapsed());
+            tracer(&RequestTrace { method, path: &call.path, status, elapsed });
         }
         let response = response?;
         if let Some(date) = header(response.headers(), &DATE)
@@ -220,12 +208,13 @@ impl Cluster {
     }
 
     fn unreachable(&self, cause: &str) -> ApiError {
-        ApiError::new(ApiErrorKind::Unreachable, format!("cannot reach the cluster at {}: {cause}", self.server()))
+        ApiError::unreachable(self.server(), cause)
     }
 
-    /// The server's clock at its last reply, to the second.
-    pub(crate) fn server_time(&self) -> Timestamp {
-        Timestamp::from_second(self.0.server_time.load(Ordering::Relaxed)).unwrap_or_default()
+    /// How long ago `time` was by the server's own clock at its last reply, to the second.
+    pub(crate) fn age_of(&self, time: Option<Timestamp>) -> Duration {
+        let now = Timestamp::from_second(self.0.server_time.load(Ordering::Relaxed)).unwrap_or_default();
+        time.and_then(|time| now.duration_since(time).try_into().ok()).unwrap_or_default()
     }
 }
 

@@ -1,32 +1,16 @@
 //! How many requests go at once, how fast, and on which connection.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::connections::Lane;
 
 /// Leaves room among a connection's 100 streams for the lock's renewal.
 const MAX_IN_FLIGHT: usize = 96;
-
-/// Growing pauses between attempts.
-pub(crate) struct Backoff(Duration);
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self(Duration::from_millis(20))
-    }
-}
-
-impl Backoff {
-    pub async fn pause(&mut self) {
-        sleep(self.0).await;
-        self.0 = (self.0 * 2).min(Duration::from_secs(1));
-    }
-}
 
 /// What all requests of one client share.
 pub(super) struct Traffic {
@@ -52,10 +36,10 @@ impl Default for Traffic {
 impl Traffic {
     pub async fn await_turn(&self, rate_limit: Option<(f64, u32)>) -> Option<SemaphorePermit<'_>> {
         let slot = self.slots.acquire().await.ok();
-        let mut turn = *self.resume_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turn = *self.resume_at.lock();
         if let Some((per_second, burst)) = rate_limit {
             let interval = Duration::try_from_secs_f64(per_second.recip()).unwrap_or_default();
-            let mut refilled_at = self.refilled_at.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut refilled_at = self.refilled_at.lock();
             *refilled_at = Instant::now().max(*refilled_at) + interval;
             turn = turn.max(refilled_at.checked_sub(interval.saturating_mul(burst)).unwrap_or(turn));
         }
@@ -66,7 +50,7 @@ impl Traffic {
     }
 
     pub fn pause_for(&self, pause: Duration) {
-        *self.resume_at.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now() + pause;
+        *self.resume_at.lock() = Instant::now() + pause;
     }
 
     /// A connection for a new series of long-lived requests.

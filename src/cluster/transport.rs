@@ -1,7 +1,7 @@
 //! Sends a request with the caller's credentials, and renews those as they expire.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,17 +10,19 @@ use http::{Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use kube::Config;
 use kube::client::{Body, ConfigExt};
+use parking_lot::Mutex;
 use tower::{BoxError, ServiceBuilder, service_fn};
 use tower_http::decompression::DecompressionLayer;
 
-use super::ConnectError;
+use super::Retry;
 use super::connections::{Connections, Lane};
 use super::credentials::{Credential, Source};
-use super::error::chain;
 use super::kubeconfig::{Destination, is_loopback};
+use super::reasons::chain;
+use crate::error::ConnectError;
 
-/// A renewal is tried again after each of these, which fit well within the time that a lock may go unrenewed.
-const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
+/// Three tries at a renewal, this far apart, fit well within the time that a lock may go unrenewed.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(2);
 
 /// A renewal that still fails is not tried again for this long, since each try may ask a person to log in.
 const FAILURE_MEMORY: Duration = Duration::from_secs(30);
@@ -87,13 +89,13 @@ impl Transport {
                 true => old.stack.clone(),
                 false => Stack::new(self.config.clone(), self.proxy.clone(), &credential)?,
             };
-            *self.current.lock().unwrap_or_else(PoisonError::into_inner) = Login::new(credential, stack);
+            *self.current.lock() = Login::new(credential, stack);
         }
         Ok(self.current())
     }
 
     fn current(&self) -> Arc<Login> {
-        Arc::clone(&self.current.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&self.current.lock())
     }
 }
 
@@ -102,14 +104,10 @@ impl Renewer {
         if let Some((_, error)) = self.failure.as_ref().filter(|(time, _)| time.elapsed() < FAILURE_MEMORY) {
             return Err(error.clone());
         }
-        let started = Instant::now();
-        let mut outcome = self.source.obtain(has_lapsed, timeout).await;
-        for pause in RETRY_PAUSES {
-            if outcome.is_err() && started.elapsed() < timeout {
-                tokio::time::sleep(pause).await;
-                outcome = self.source.obtain(has_lapsed, timeout).await;
-            }
-        }
+        let source = &tokio::sync::Mutex::new(&mut self.source);
+        let obtain = || async { source.lock().await.obtain(has_lapsed, timeout).await };
+        let outcome =
+            Retry::within(timeout).attempts(3).first_pause(RENEWAL_PAUSE).run(obtain, |error| error.is_transient).await;
         outcome.inspect_err(|error| self.failure = Some((Instant::now(), error.clone())))
     }
 }

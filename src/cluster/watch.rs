@@ -1,10 +1,11 @@
 //! Following objects: one list and one watch for each kind, shared by all who wait on it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -13,13 +14,13 @@ use tokio::time::{Instant, timeout};
 use super::connections::Lane;
 use super::list::{FEW_NAMESPACES, Listing};
 use super::request::Call;
-use super::{ApiError, ApiErrorKind, Backoff, Cluster, Detail, Query};
-use crate::object::{Decoded, Object, ObjectId};
+use super::{Cluster, Detail, Query, Retry};
+use crate::object::{ApiError, ApiErrorKind, Decoded, Object, ObjectId};
 
 /// A watch can stall without ending, so one that is quiet for this long is checked by a new list.
 const QUIET_LIMIT: Duration = Duration::from_secs(10);
 
-pub(crate) enum Sighting {
+pub(crate) enum ObjectState {
     Present(Object),
     /// With its final state, if the watch reported the deletion.
     Absent(Option<Object>),
@@ -47,7 +48,7 @@ struct FeedState {
     /// The resourceVersion that `objects` reflects. `None` before the first list.
     version: Option<u64>,
     objects: HashMap<ObjectId, Object>,
-    departed: HashMap<ObjectId, Object>,
+    deleted: HashMap<ObjectId, Object>,
     /// Why the last list failed.
     trouble: Option<ApiError>,
     /// Under `None`, those who follow every object.
@@ -61,17 +62,18 @@ impl Watches {
 
     /// Follows one object, from the state that `since` has. Without an id, follows all that the query finds.
     pub fn track(&self, query: Query, id: Option<&ObjectId>, since: Option<&Object>) -> Tracker<'_> {
-        let feed = self.feed(&query, true);
-        let tracker = Tracker {
-            watches: self,
-            feed,
-            query,
-            id: id.cloned(),
-            since: since.map_or(0, |object| version_of(object.resource_version())),
-            wake: Arc::default(),
-        };
+        let (feed, since) = (self.feed(&query, true), since.map_or(0, |object| version_of(object.resource_version())));
+        let tracker = Tracker { watches: self, feed, query, id: id.cloned(), since, wake: Arc::default() };
         tracker.listen();
         tracker
+    }
+
+    /// All that the query finds: at once, and then whenever that may have changed.
+    pub fn follow_all(&self, query: Query) -> impl Stream<Item = Result<Vec<Object>, ApiError>> {
+        futures::stream::unfold(self.track(query, None, None), |mut tracker| async {
+            let objects = tracker.changed().await.map(|()| tracker.feed.state().objects.values().cloned().collect());
+            Some((objects, tracker))
+        })
     }
 
     /// Starts following early, to have the list behind us when the wait begins.
@@ -81,12 +83,12 @@ impl Watches {
 
     /// Why some kind cannot be followed at the moment.
     pub fn trouble(&self) -> Option<ApiError> {
-        let registry = self.registry.lock().unwrap_or_else(PoisonError::into_inner);
-        registry.feeds.values().find_map(|feed| feed.state().trouble.clone().filter(ApiError::is_passing))
+        let registry = self.registry.lock();
+        registry.feeds.values().find_map(|feed| feed.state().trouble.clone().filter(ApiError::is_transient))
     }
 
     fn feed(&self, query: &Query, may_widen: bool) -> Arc<Feed> {
-        let registry = &mut *self.registry.lock().unwrap_or_else(PoisonError::into_inner);
+        let registry = &mut *self.registry.lock();
         let mut chosen = query.clone();
         if may_widen && !registry.feeds.contains_key(query) && !self.cluster.keeps_to_named_namespaces() {
             let mut wide = query.clone();
@@ -122,17 +124,11 @@ impl Tracker<'_> {
     }
 
     /// The object's state: at once the first time, and then whenever it may have changed. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Sighting, ApiError> {
+    pub async fn next(&mut self) -> Result<ObjectState, ApiError> {
         self.changed().await?;
         let state = self.feed.state();
         let find = |among: &HashMap<ObjectId, Object>| among.get(self.id.as_ref()?).cloned();
-        Ok(find(&state.objects).map_or_else(|| Sighting::Absent(find(&state.departed)), Sighting::Present))
-    }
-
-    /// As `next`, for every object that the query finds.
-    pub async fn next_all(&mut self) -> Result<Vec<Object>, ApiError> {
-        self.changed().await?;
-        Ok(self.feed.state().objects.values().cloned().collect())
+        Ok(find(&state.objects).map_or_else(|| ObjectState::Absent(find(&state.deleted)), ObjectState::Present))
     }
 
     async fn changed(&mut self) -> Result<(), ApiError> {
@@ -140,7 +136,7 @@ impl Tracker<'_> {
             self.wake.notified().await;
             let (version, refusal) = {
                 let state = self.feed.state();
-                (state.version, state.trouble.clone().filter(|error| !error.is_passing()))
+                (state.version, state.trouble.clone().filter(|error| !error.is_transient()))
             };
             if let Some(error) = refusal {
                 // The caller may have rights in this namespace without having them in all.
@@ -159,7 +155,7 @@ impl Tracker<'_> {
 
 impl Feed {
     fn state(&self) -> MutexGuard<'_, FeedState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn reset(&self, listing: Result<Listing, ApiError>) {
@@ -175,22 +171,19 @@ impl Feed {
         state.listeners.values().flatten().for_each(|listener| listener.notify_one());
     }
 
-    fn record(&self, object: Object, deleted: bool) {
+    fn record(&self, object: Object, is_deleted: bool) {
         let (mut state, id) = (self.state(), object.id().clone());
         state.version = state.version.max(Some(version_of(object.resource_version())));
-        if deleted {
+        if is_deleted {
             state.objects.remove(&id);
             if state.listeners.contains_key(&Some(id.clone())) {
-                state.departed.insert(id.clone(), object);
+                state.deleted.insert(id.clone(), object);
             }
         } else {
             state.objects.insert(id.clone(), object);
         }
-        [Some(id), None]
-            .iter()
-            .filter_map(|key| state.listeners.get(key))
-            .flatten()
-            .for_each(|listener| listener.notify_one());
+        let listeners = [Some(id), None].into_iter().filter_map(|key| state.listeners.get(&key));
+        listeners.flatten().for_each(|listener| listener.notify_one());
     }
 }
 
@@ -201,12 +194,12 @@ fn version_of(resource_version: &str) -> u64 {
 
 /// Lists and watches in turn. Where the watch is refused, what remains is polling with backoff.
 async fn follow(cluster: Cluster, query: Query, feed: Arc<Feed>) {
-    let (lane, mut backoff, mut watch_from) =
-        (cluster.0.traffic.stream_lane(), Backoff::default(), Some(Instant::now()));
+    let (lane, mut retry, mut watch_from) =
+        (cluster.0.traffic.stream_lane(), Retry::within(Duration::MAX), Some(Instant::now()));
     loop {
         let listing = cluster.list(&query).await;
         let version = listing.as_ref().map(|listing| listing.version.clone()).unwrap_or_default();
-        let is_refused = listing.as_ref().is_err_and(|error| !error.is_passing());
+        let is_refused = listing.as_ref().is_err_and(|error| !error.is_transient());
         feed.reset(listing);
         if is_refused {
             return;
@@ -216,11 +209,11 @@ async fn follow(cluster: Cluster, query: Query, feed: Arc<Feed>) {
             match watch(&cluster, &query, &version, lane, &feed).await {
                 Err(error) if error.is(ApiErrorKind::Forbidden) => watch_from = None,
                 Err(error) => watch_from = Some(Instant::now() + error.retry_after.unwrap_or_default()),
-                Ok(()) if started.elapsed() > Duration::from_secs(1) => backoff = Backoff::default(),
+                Ok(()) if started.elapsed() > Duration::from_secs(1) => retry = Retry::within(Duration::MAX),
                 Ok(()) => {}
             }
         }
-        backoff.pause().await;
+        retry.pause().await;
     }
 }
 

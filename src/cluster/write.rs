@@ -4,11 +4,11 @@ use http::Method;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::Cluster;
 use super::request::{Call, Reply, path};
-use super::{ApiError, Cluster};
 use crate::diff::redact;
 use crate::object::json::{entries, escape_controls, put};
-use crate::object::{Decoded, Object, Resource, keys};
+use crate::object::{ApiError, Decoded, Object, Resource, keys};
 
 /// An apply refuses unknown fields in any case. Field validation would only parse the body again, for repeated keys.
 const APPLY_PARAMETERS: [(&str, &str); 2] = [("force", "true"), ("fieldValidation", "Ignore")];
@@ -45,19 +45,7 @@ impl<'a> Guard<'a> {
     }
 }
 
-/// The reply to a write. Most are never looked at, so it is decoded on demand.
-pub(crate) struct Written {
-    reply: Reply,
-    pub warnings: Vec<String>,
-}
-
-impl Written {
-    pub async fn object(self) -> Result<Object, ApiError> {
-        self.reply.object().await
-    }
-}
-
-pub(crate) enum Deletion {
+pub(crate) enum DeleteResponse {
     Gone,
     /// The object as it is while something holds it back.
     Pending(Object),
@@ -71,7 +59,7 @@ impl Cluster {
         object: &Object,
         guard: Guard<'_>,
         mode: Mode,
-    ) -> Result<Written, ApiError> {
+    ) -> Result<Reply, ApiError> {
         let mut metadata = object.metadata().clone();
         guard.preconditions().into_iter().for_each(|(field, value)| put(&mut metadata, &[field], value));
         // The server reads an apply as YAML, which folds or refuses some characters unless they are escaped.
@@ -81,7 +69,7 @@ impl Cluster {
         self.write(Call::write(Method::PATCH, target, "application/apply-patch+yaml", body), object, mode).await
     }
 
-    pub(crate) async fn create(&self, resource: &Resource, object: &Object, mode: Mode) -> Result<Written, ApiError> {
+    pub(crate) async fn create(&self, resource: &Resource, object: &Object, mode: Mode) -> Result<Reply, ApiError> {
         let target = path(resource, object.namespace(), &[], &parameters(mode));
         self.write(Call::write(Method::POST, target, "application/json", object.value().to_string()), object, mode)
             .await
@@ -95,7 +83,7 @@ impl Cluster {
         mut patch: Value,
         guard: Guard<'_>,
         mode: Mode,
-    ) -> Result<Written, ApiError> {
+    ) -> Result<Reply, ApiError> {
         guard.preconditions().into_iter().for_each(|(field, value)| put(&mut patch, &["metadata", field], value));
         let target = path(resource, live.namespace(), &[live.name()], &parameters(mode));
         self.write(Call::write(Method::PATCH, target, "application/merge-patch+json", patch.to_string()), live, mode)
@@ -108,14 +96,10 @@ impl Cluster {
         resource: &Resource,
         live: &Object,
         wanted: &Object,
-    ) -> Result<Written, ApiError> {
+    ) -> Result<Reply, ApiError> {
         let patch = json!(json_patch::diff(live.value(), wanted.value())).to_string();
-        let target = path(
-            resource,
-            live.namespace(),
-            &[live.name()],
-            &[&parameters(Mode::DryRun)[..], &[("fieldValidation", "Strict")]].concat(),
-        );
+        let strict = [&parameters(Mode::DryRun)[..], &[("fieldValidation", "Strict")]].concat();
+        let target = path(resource, live.namespace(), &[live.name()], &strict);
         let call = Call::write(Method::PATCH, target, "application/json-patch+json", patch);
         self.write(call, wanted, Mode::DryRun).await.map_err(|error| error.about(live))
     }
@@ -126,29 +110,29 @@ impl Cluster {
         resource: &Resource,
         live: &Object,
         guard: Guard<'_>,
-    ) -> Result<Deletion, ApiError> {
+    ) -> Result<DeleteResponse, ApiError> {
         let preconditions: Value = guard.preconditions().into_iter().collect();
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
         let target = path(resource, live.namespace(), &[live.name()], &[]);
         let call = Call::write(Method::DELETE, target, "application/json", options.to_string());
         let answer = match self.write(call, live, Mode::Real).await {
-            Ok(written) => written.reply.decode::<Decoded>().await?.into_object(),
+            Ok(reply) => reply.decode::<Decoded>().await?.into_object(),
             Err(error) if error.is_unserved() => return Err(error),
-            Err(error) => return error.into_absence(resource).map(|()| Deletion::Gone),
+            Err(error) => return error.into_absence(resource).map(|()| DeleteResponse::Gone),
         };
         if answer.is_terminating() {
-            Ok(Deletion::Pending(answer))
+            Ok(DeleteResponse::Pending(answer))
         } else if answer.name() == live.name() || answer.status() == "Success" {
-            Ok(Deletion::Gone)
+            Ok(DeleteResponse::Gone)
         } else {
             Err(ApiError::garbled())
         }
     }
 
-    async fn write(&self, call: Call, subject: &Object, mode: Mode) -> Result<Written, ApiError> {
+    async fn write(&self, call: Call, subject: &Object, mode: Mode) -> Result<Reply, ApiError> {
         let call = Call { is_read: mode == Mode::DryRun, is_urgent: mode == Mode::Urgent, ..call };
         let reply = self.call(call).await.map_err(|error| error.about(subject))?;
-        Ok(Written { warnings: reply.warnings.iter().map(|warning| redact(warning, subject)).collect(), reply })
+        Ok(Reply { warnings: reply.warnings.iter().map(|warning| redact(warning, subject)).collect(), ..reply })
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::object::json::{entries, take};
 use crate::object::{Object, keys, kinds};
-use crate::rules::Rules;
+use crate::rules::Path;
 
 /// Replaces values by numbered placeholders. Equal values share a number, so a change still shows.
 #[derive(Default)]
@@ -15,9 +15,8 @@ pub(crate) struct Masker {
 }
 
 impl Masker {
-    /// Masks `content`, which is some view of `object`.
-    pub fn mask(&mut self, content: &mut Value, object: &Object, rules: &Rules) {
-        for path in rules.masked_paths(object) {
+    pub fn mask(&mut self, content: &mut Value, paths: &[Path]) {
+        for path in paths {
             path.for_each_mut(content, |masked| match masked {
                 Value::Object(map) => map.values_mut().for_each(|value| self.replace(value)),
                 value => self.replace(value),
@@ -76,12 +75,13 @@ mod tests {
 
     use super::*;
     use crate::object::from_yaml;
+    use crate::rules::Rules;
 
     #[test]
     fn equal_values_share_a_number() {
         let secret = from_yaml("{apiVersion: v1, kind: Secret, data: {a: eA==, b: eQ==, c: eA==}}");
         let mut content = secret.value().clone();
-        Masker::default().mask(&mut content, &secret, &Rules::default());
+        Masker::default().mask(&mut content, &Rules::built_in().masked_paths(&secret));
         let shown = |number: u8| format!("<-- value not shown (#{number})");
         assert_eq!(content["data"], json!({"a": shown(1), "b": shown(2), "c": shown(1)}));
     }

@@ -15,6 +15,7 @@ const REFINEMENT_TIME: Duration = Duration::from_millis(500);
 
 /// What happens to a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LineKind {
     /// It stays.
     Same,
@@ -28,6 +29,7 @@ pub enum LineKind {
 
 /// One line of a diff.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Line {
     /// What happens to it.
     pub kind: LineKind,
@@ -52,6 +54,7 @@ impl Line {
 
 /// How to show a diff.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct DiffOptions {
     /// Unchanged lines around each change; `None` shows all.
     pub context: Option<usize>,
@@ -67,6 +70,7 @@ impl Default for DiffOptions {
 
 /// The lines that differ between two YAML texts, with their context.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Diff {
     /// Empty when nothing differs.
     pub lines: Vec<Line>,
@@ -80,12 +84,8 @@ impl Diff {
         let mut lines = Vec::new();
         for hunk in diff.grouped_ops(context.unwrap_or(usize::MAX).min(before.len())) {
             if hunk.first().is_some_and(|op| op.old_range().start > 0) {
-                lines.push(Line {
-                    kind: LineKind::Gap,
-                    old_number: None,
-                    new_number: None,
-                    pieces: vec![(false, "...".into())],
-                });
+                let pieces = vec![(false, "...".into())];
+                lines.push(Line { kind: LineKind::Gap, old_number: None, new_number: None, pieces });
             }
             for change in hunk.iter().flat_map(|op| diff.iter_inline_changes_deadline(op, Some(deadline))) {
                 lines.push(Line {

@@ -2,23 +2,18 @@
 
 use reqwest::Url;
 
-use super::ManifestError;
+use super::budget::Budget;
 use super::error::Problem;
-use super::input::Input;
-use super::limits::{Budget, MAX_INPUT_BYTES, URL_TIMEOUT};
+use super::limits::{MAX_INPUT_BYTES, URL_TIMEOUT};
 use crate::web;
 
-pub(super) async fn get(url: &str, budget: &Budget) -> Result<Input, ManifestError> {
-    // There is no telling which part of a malformed URL is a password, so none of it is shown.
-    let url = Url::parse(url).map_err(|cause| Problem::Download(cause.to_string()).in_file("a malformed URL"))?;
-    let name = format!("{}{}", url.origin().ascii_serialization(), url.path());
-    match body(url, budget).await {
-        Ok(bytes) => Ok(Input::Bytes { name: name.into(), bytes }),
-        Err(problem) => Err(problem.in_file(name)),
-    }
+/// The URL without credentials and query. Any part of a malformed one may be a password, so none of that is shown.
+pub(super) fn name(url: &str) -> String {
+    Url::parse(url).map_or("a malformed URL".into(), |url| url.origin().ascii_serialization() + url.path())
 }
 
-async fn body(url: Url, budget: &Budget) -> Result<Vec<u8>, Problem> {
+pub(super) async fn get(url: &str, budget: &Budget) -> Result<Vec<u8>, Problem> {
+    let url = Url::parse(url).map_err(|cause| Problem::Download(cause.to_string()))?;
     let mut response = web::client().timeout(URL_TIMEOUT).build()?.get(url).send().await?;
     if !response.status().is_success() {
         return Err(Problem::Download(format!("the server answered {}", response.status())));

@@ -1,13 +1,14 @@
 //! What can be wrong with the input. No message quotes a value from a manifest, since it may be a Secret's.
 
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use super::Origin;
 use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES, MIB};
 
 /// Why some input cannot be used. Displays the file, the line if there is one, the cause and what to do about it.
 #[derive(Debug, thiserror::Error)]
+#[error("{file}{}: {problem}", .line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct ManifestError {
     file: Arc<str>,
     line: Option<usize>,
@@ -17,15 +18,6 @@ pub struct ManifestError {
 impl ManifestError {
     pub(super) fn is_shared_limit(&self) -> bool {
         matches!(self.problem, Problem::TooManyBytes | Problem::TooManyObjects | Problem::TooMuchMemory)
-    }
-}
-
-impl fmt::Display for ManifestError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}:{line}: {}", self.file, self.problem),
-            None => write!(f, "{}: {}", self.file, self.problem),
-        }
     }
 }
 

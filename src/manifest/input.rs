@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::budget::Budget;
 use super::error::Problem;
-use super::limits::{Budget, MAX_INPUT_BYTES, MIB};
+use super::limits::{MAX_INPUT_BYTES, MIB};
 use super::split::line_of;
 use super::{Document, ManifestError, Origin, Source, download, folder, text};
 
@@ -22,7 +23,13 @@ impl Input {
         Ok(match source {
             Source::Path(path) => Self::Path(path.clone()),
             Source::Stdin => Self::Stdin,
-            Source::Url(url) => download::get(url, budget).await?,
+            Source::Url(url) => {
+                let name: Arc<str> = download::name(url).into();
+                Self::Bytes {
+                    bytes: download::get(url, budget).await.map_err(|problem| problem.in_file(name.clone()))?,
+                    name,
+                }
+            }
             Source::Text { name, text } => {
                 budget.spend_input(text.len()).map_err(|problem| problem.in_file(name.as_str()))?;
                 Self::Bytes { name: name.as_str().into(), bytes: text.clone().into_bytes() }

@@ -7,8 +7,9 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Map, Value};
 
+use super::budget::Meter;
 use super::error::Problem;
-use super::limits::{MAX_DEPTH, Meter};
+use super::limits::MAX_DEPTH;
 use super::list::{Root, Sink};
 use super::repeats::Repeats;
 use super::split::{BOM, Part, line_of};

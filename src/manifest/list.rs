@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::budget::Budget;
 use super::error::Problem;
-use super::limits::Budget;
 use super::split::Part;
 use super::{Document, ManifestError};
 

@@ -3,6 +3,7 @@
 //! YAML and JSON mean here what they mean to kubectl: `0644` is 420 and `off` is false. Input that cannot be read in
 //! full is an error and is never skipped, because an object that is missing from the input gets pruned.
 
+mod budget;
 mod download;
 mod error;
 mod folder;
@@ -21,7 +22,7 @@ mod yaml;
 mod tests;
 
 use std::convert::Infallible;
-use std::fmt;
+
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -33,26 +34,27 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde_json::Value;
 
+use self::budget::Budget;
 pub use self::error::ManifestError;
 use self::error::Problem;
 use self::input::Input;
-use self::limits::Budget;
-pub use self::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES, URL_TIMEOUT};
 
-/// A place to read manifests from.
-#[derive(Clone, Debug)]
+/// A place to read manifests from. `Debug` leaves out a text's content, and a URL's credentials and query.
+#[derive(Clone, derive_more::Debug)]
+#[non_exhaustive]
 pub enum Source {
     /// A file with any name, or a folder that is searched recursively for `.yaml`, `.yml` and `.json` files.
     Path(PathBuf),
     /// The standard input of this process.
     Stdin,
     /// An `http://` or `https://` URL.
-    Url(String),
+    Url(#[debug("{:?}", download::name(_0))] String),
     /// Manifests that are already in memory.
     Text {
         /// What messages call this text, in place of a file name.
         name: String,
         /// YAML or JSON.
+        #[debug(skip)]
         text: String,
     },
 }
@@ -72,7 +74,9 @@ impl FromStr for Source {
 }
 
 /// Where a document starts. Displays as `file:line`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{file}:{line}")]
+#[non_exhaustive]
 pub struct Origin {
     /// A path, `stdin`, a URL without its credentials and query, or the name of a text.
     pub file: Arc<str>,
@@ -80,16 +84,12 @@ pub struct Origin {
     pub line: usize,
 }
 
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
-
 /// One YAML or JSON document, or one item of a list.
-#[derive(Clone, Debug)]
+#[derive(Clone, derive_more::Debug)]
+#[non_exhaustive]
 pub struct Document {
-    /// Its content.
+    /// Its content. `Debug` leaves it out, since it may be a Secret's.
+    #[debug(skip)]
     pub value: Value,
     /// Where it starts.
     pub origin: Origin,
@@ -103,7 +103,7 @@ pub struct Document {
 /// # Errors
 ///
 /// Returns the problems of all sources together: one that cannot be read or parsed, a folder without manifests, a
-/// document that is not an object as described above, or input past one of this module's limits.
+/// document that is not an object as described above, or input past a limit on its size.
 pub async fn read(sources: &[Source]) -> Result<Vec<Document>, Vec<ManifestError>> {
     let budget = Arc::new(Budget::default());
     let inputs = join_all(sources.iter().map(|source| Input::fetch(source, &budget))).await;
@@ -128,7 +128,7 @@ pub async fn read(sources: &[Source]) -> Result<Vec<Document>, Vec<ManifestError
 ///
 /// # Errors
 ///
-/// Returns the first syntax error, or says which of this module's limits the text exceeds.
+/// Returns the first syntax error, or says which limit on its size the text exceeds.
 pub fn parse(name: &str, text: &str) -> Result<Vec<Document>, ManifestError> {
     let budget = Budget::default();
     budget.spend_input(text.len()).map_err(|problem| problem.in_file(name))?;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::budget::{Budget, Meter};
 use super::error::Problem;
-use super::limits::{Budget, Meter};
 use super::list::Sink;
 use super::split::{Part, line_of};
 use super::{Document, ManifestError, json, yaml};

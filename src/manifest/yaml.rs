@@ -6,8 +6,9 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScanError, StrInput};
 
 use super::ManifestError;
+use super::budget::Meter;
 use super::error::Problem;
-use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, Meter};
+use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH};
 use super::list::{Root, Sink};
 use super::repeats::Repeats;
 use super::scalar::Scalar;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::json::{items, text};
-use super::{GroupKind, Object, kinds};
+use super::{Gap, GroupKind, Object, kinds};
 
 /// One served version of a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -27,13 +27,8 @@ impl Resource {
 
     /// A namespaced kind of the core group, which needs no discovery.
     pub fn core(kind: kinds::Kind, plural: &str) -> Arc<Self> {
-        Arc::new(Self {
-            kind: kind.into(),
-            version: "v1".into(),
-            plural: plural.into(),
-            namespaced: true,
-            stored: true,
-        })
+        let (kind, version, plural) = (kind.into(), "v1".into(), plural.into());
+        Arc::new(Self { kind, version, plural, namespaced: true, stored: true })
     }
 }
 
@@ -80,10 +75,23 @@ impl Catalog {
         self.versions(object.kind()).iter().find(|resource| resource.version == object.version())
     }
 
+    /// The same, or else the preferred version.
+    pub fn nearest(&self, object: &Object) -> Option<&Arc<Resource>> {
+        self.resource_of(object).or_else(|| self.preferred(object.kind()))
+    }
+
     /// Every kind that a delete looks at, in its preferred version.
     pub fn searchable(&self) -> impl Iterator<Item = &Arc<Resource>> {
         let preferred = self.kinds.values().filter_map(|versions| versions.first());
         preferred.filter(|resource| resource.stored && !resource.kind.is_any(kinds::UNSEARCHED))
+    }
+
+    /// The API groups that may store objects and do not answer.
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        let storing = self.unavailable.iter().filter(|(group, _)| !kinds::METRICS_GROUPS.contains(&group.as_str()));
+        storing.map(|(group, version)| {
+            Gap::outage(GroupKind::new(group, ""), format!("APIService {version}.{group} is unavailable"))
+        })
     }
 
     /// The name of the group's APIService that does not answer.

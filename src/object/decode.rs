@@ -54,12 +54,8 @@ impl Decoded {
     }
 
     fn finish(self, metadata_only: bool) -> Object {
-        Object(Arc::new(Inner {
-            id: ObjectId::of(&self.value),
-            value: self.value,
-            managers: self.managers,
-            metadata_only,
-        }))
+        let Self { value, managers } = self;
+        Object(Arc::new(Inner { id: ObjectId::of(&value), value, managers, metadata_only }))
     }
 }
 

@@ -9,8 +9,9 @@ use super::json::text;
 use super::kinds::{self, Kind};
 
 /// An API group and a kind, without a version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
+#[non_exhaustive]
 pub struct GroupKind {
     /// Empty for the core group.
     pub group: String,
@@ -58,7 +59,8 @@ impl fmt::Display for GroupKind {
 }
 
 /// The name of an object in a cluster. Sorts by namespace, name and kind.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct ObjectId {
     /// Empty for a cluster-scoped object.
     pub namespace: String,

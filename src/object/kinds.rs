@@ -53,8 +53,8 @@ pub const CARVEL: &[Kind] = &[CARVEL_APP, PACKAGE_INSTALL, PACKAGE_REPOSITORY];
 pub const POD_RELATED: &[Kind] =
     &[CONFIG_MAP, SECRET, SERVICE_ACCOUNT, NETWORK_POLICY, RESOURCE_QUOTA, LIMIT_RANGE, PRIORITY_CLASS, RUNTIME_CLASS];
 
-/// Kinds whose metadata is all that a delete needs to know.
-pub const INERT: &[Kind] =
+/// Kinds of which a delete fetches only the metadata, since nothing else of them bears on it.
+pub const METADATA_ONLY: &[Kind] =
     &[CONFIG_MAP, SECRET, SERVICE_ACCOUNT, ROLE, CLUSTER_ROLE, NETWORK_POLICY, ENDPOINTS, ENDPOINT_SLICE, REPLICA_SET];
 
 /// Numerous, short-lived kinds that are searched only when an app declares them.

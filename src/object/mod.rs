@@ -1,5 +1,6 @@
 //! A Kubernetes object and its identity.
 
+mod api_error;
 mod catalog;
 mod decode;
 mod id;
@@ -10,8 +11,11 @@ mod selector;
 mod survey;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+pub(crate) use api_error::Reason;
+pub use api_error::{ApiError, ApiErrorKind};
 pub(crate) use catalog::{Catalog, Resource};
 pub(crate) use decode::{Decoded, FieldManager};
 pub use id::{GroupKind, ObjectId};
@@ -22,10 +26,12 @@ pub use selector::Selector;
 pub(crate) use selector::is_qualified_name;
 use serde_json::Value;
 pub use survey::Gap;
-pub(crate) use survey::{Extent, Inventory, Survey};
+pub(crate) use survey::{Extent, Inventory, Reach, Survey};
 
-/// An object from a manifest or from the cluster. Cloning is cheap.
-#[derive(Clone)]
+/// An object from a manifest or from the cluster. Cloning is cheap. `Debug` leaves the content out, since it may be a
+/// Secret's.
+#[derive(Clone, derive_more::Debug)]
+#[debug("Object({self})")]
 pub struct Object(Arc<Inner>);
 
 #[derive(Clone)]
@@ -166,11 +172,10 @@ impl Object {
 
     /// The values of the annotation `key` and of every `key.suffix`, with their keys.
     pub(crate) fn annotation_family<'a>(&'a self, key: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        json::entries(&self.metadata()["annotations"])
-            .filter(move |(name, _)| {
-                name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            })
-            .map(|(name, value)| (name.as_str(), text(value)))
+        let annotations = json::entries(&self.metadata()["annotations"]).map(|(name, value)| (&**name, text(value)));
+        annotations.filter(move |(name, _)| {
+            name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        })
     }
 
     pub(crate) fn finalizers(&self) -> impl Iterator<Item = &str> {
@@ -213,6 +218,11 @@ impl Object {
         self.is_any(kinds::WORKLOADS).then(|| &self.spec()["template"])
     }
 
+    /// The Pod itself, or the template of the Pods that it makes.
+    pub(crate) fn pod(&self) -> Option<&Value> {
+        if self.is(kinds::POD) { Some(self.value()) } else { self.pod_template() }
+    }
+
     /// The kind that this CustomResourceDefinition defines.
     pub(crate) fn defined_kind(&self) -> Option<GroupKind> {
         self.is(kinds::CRD).then(|| GroupKind::new(text(&self.spec()["group"]), text(&self.spec()["names"]["kind"])))
@@ -251,6 +261,20 @@ impl Object {
     }
 }
 
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.value() == other.value()
+    }
+}
+
+impl Eq for Object {}
+
+impl Hash for Object {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
 /// Formats as `deployment/web (apps/v1) namespace: default`.
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -259,13 +283,6 @@ impl fmt::Display for Object {
             "" => f.write_str("cluster"),
             namespace => write!(f, "namespace: {namespace}"),
         }
-    }
-}
-
-/// Leaves the content out, since it may be a Secret's.
-impl fmt::Debug for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Object({self})")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Label selectors in kubectl's syntax.
 
 use std::collections::BTreeSet;
-use std::fmt;
+
 use std::str::FromStr;
 
 use itertools::Itertools;
@@ -13,7 +13,8 @@ use serde_json::Value;
 use super::{Object, is_dns_subdomain};
 
 /// A label selector with at least one requirement, so it never selects everything by accident.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.iter().format(","))]
 pub struct Selector(Vec<Expression>);
 
 impl Selector {
@@ -51,7 +52,7 @@ impl Selector {
     }
 
     /// A selector for each requirement.
-    pub(crate) fn requirements(self) -> Vec<Self> {
+    pub fn requirements(self) -> Vec<Self> {
         self.0.into_iter().map(|expression| Self(vec![expression])).collect()
     }
 
@@ -74,12 +75,6 @@ impl Selector {
             Expression::Equal(key, _) | Expression::In(key, _) | Expression::Exists(key) => Some(key.as_str()),
             _ => None,
         })
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.iter().format(","))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 
+use itertools::Itertools;
+
 use super::{GroupKind, Object, kinds};
 
 /// Kinds, each with the namespaces that hold objects of it. `""` stands for the cluster scope.
@@ -46,10 +48,59 @@ impl Inventory {
     pub fn namespaces(&self) -> BTreeSet<String> {
         self.0.values().flatten().cloned().collect()
     }
+
+    /// Fails with the gaps that hide a part of the inventory. Otherwise returns all of them, each once.
+    pub fn tolerate(
+        &self,
+        gaps: impl IntoIterator<Item = Gap>,
+        ignore_failing_apis: bool,
+    ) -> Result<Vec<Gap>, Vec<Gap>> {
+        let is_fatal = |gap: &Gap| {
+            let hides_members = match &gap.extent {
+                Extent::Namespace(namespace) => self.covers(&gap.kind, namespace),
+                Extent::ClusterScope | Extent::AllNamespaces => self.0.contains_key(&gap.kind),
+                Extent::OtherNamespaces => false,
+            };
+            hides_members && (gap.forbidden || !ignore_failing_apis)
+        };
+        let (fatal, tolerated): (Vec<Gap>, _) = gaps.into_iter().unique_by(ToString::to_string).partition(is_fatal);
+        if fatal.is_empty() { Ok(tolerated) } else { Err(fatal) }
+    }
+}
+
+/// Where to look for what a deletion could take along, labelled or not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Reach {
+    /// Every kind, in these namespaces.
+    pub namespaces: BTreeSet<String>,
+    /// These kinds, in every namespace.
+    pub kinds: BTreeSet<GroupKind>,
+    /// Every kind in every namespace, since a cluster-scoped object can own anything.
+    pub everywhere: bool,
+    /// The app's own cluster-scoped objects, of any kind.
+    pub labelled: bool,
+}
+
+impl Reach {
+    /// All that objects of these kinds and places can take with them.
+    pub fn around(inventory: &Inventory) -> Self {
+        let mut namespaces = inventory.namespaces();
+        Self { everywhere: namespaces.remove(""), namespaces, ..Self::default() }
+    }
+
+    /// The contents of these Namespaces and CRDs.
+    pub fn inside(containers: &[&Object]) -> Self {
+        let namespaces = containers.iter().filter(|object| object.is(kinds::NAMESPACE));
+        Self {
+            namespaces: namespaces.map(|namespace| namespace.name().to_owned()).collect(),
+            kinds: containers.iter().filter_map(|crd| crd.defined_kind()).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 /// A place that could not be searched.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Gap {
     /// The kind. Its `kind` is empty where a whole API group does not answer.
     pub kind: GroupKind,
@@ -60,7 +111,7 @@ pub struct Gap {
     pub(crate) forbidden: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Extent {
     ClusterScope,
     AllNamespaces,
@@ -70,6 +121,10 @@ pub(crate) enum Extent {
 }
 
 impl Gap {
+    pub(crate) fn outage(kind: GroupKind, reason: String) -> Self {
+        Self { kind, reason, extent: Extent::AllNamespaces, forbidden: false }
+    }
+
     pub(crate) fn hides_contents_of(&self, namespace: &str) -> bool {
         self.extent == Extent::AllNamespaces || matches!(&self.extent, Extent::Namespace(name) if name == namespace)
     }
@@ -92,6 +147,7 @@ impl fmt::Display for Gap {
     }
 }
 
+/// What a search found, and where it could not look.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Survey {
     pub objects: Vec<Object>,

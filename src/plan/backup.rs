@@ -7,6 +7,7 @@ use crate::diff::{strip_bookkeeping, strip_nested_labels, to_yaml};
 use crate::object::json::take;
 use crate::object::{Object, kinds};
 use crate::rules::annotations::{KEEP_ORIGINAL, NONCE, VERSIONED};
+use crate::setting::RESTORE;
 
 /// Annotations that tie an object to the cluster that it is in.
 const BOUND_ANNOTATIONS: &[&str] = &[
@@ -24,9 +25,7 @@ const JOB_LABELS: &[&str] =
 pub(crate) fn manifests(members: &[Object], configs: &[Value]) -> String {
     let documents = members.iter().sorted_by_key(|member| member.id()).map(clean).chain(configs.iter().cloned());
     let body = documents.map(|document| format!("---\n{}", to_yaml(&document))).join("");
-    format!(
-        "# Restore with: appctl deploy -a NAME -f FILE\n# Holds Secret values. The contents of volumes are not in it.\n{body}"
-    )
+    format!("# Restore with: {RESTORE}\n# Holds Secret values. The contents of volumes are not in it.\n{body}")
 }
 
 fn clean(live: &Object) -> Value {

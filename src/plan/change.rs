@@ -1,58 +1,96 @@
 //! One step of a plan.
 
-use crate::object::Object;
-use crate::rules::annotations::{self, Directives};
-use crate::rules::{Side, UpdateStrategy};
+use strum::IntoStaticStr;
 
-/// What appctl does to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::object::Object;
+use crate::rules::annotations::{CreateStrategy, DISABLE_WAIT};
+use crate::rules::{Path, Side, UpdateStrategy};
+
+/// What happens to one object.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The object to write or, where there is no manifest, the live one.
+    pub object: Object,
+    /// What appctl does.
+    pub action: Action,
+    /// What appctl waits for afterwards.
+    pub wait: Wait,
+    /// Where its manifest is in the input.
+    pub(super) position: Option<usize>,
+    /// The values that are never shown. They travel with the change, so that no caller can leave them out.
+    pub(super) masks: Vec<Path>,
+}
+
+/// What appctl does to an object, with what that takes.
+#[derive(Clone, Debug, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Action {
     /// Creates it, once a terminating object of that name is gone.
-    Create,
+    Create(Create),
     /// Applies the manifest to it.
-    Update,
+    Update(Update),
     /// Deletes it and creates it again.
-    Replace,
+    Replace(Update),
     /// Nothing, although it differs: its update strategy is `skip`.
-    Skip,
-    /// Nothing: it is unchanged, but not yet ready.
-    Await,
+    Skip(Update),
+    /// Nothing: this live object is unchanged, but not yet ready.
+    Await(Object),
     /// Waits for someone else to create it.
     Exists,
     /// Deletes it.
-    Delete,
-    /// Takes it out of the app and leaves it running.
-    Orphan,
-    /// Removes its references to owners that are about to go, so that it stays.
-    Detach,
+    Delete(Delete),
+    /// Takes it out of the app and leaves it running, without its references to the owners of these UIDs.
+    Orphan(Vec<String>),
+    /// Removes its references to the owners of these UIDs, which are about to go, so that it stays.
+    Detach(Vec<String>),
     /// Scales it from 0 to 1, so that it can clear finalizers.
     Wake,
     /// Nothing: Kubernetes deletes it along with another object.
-    Cascade,
+    Cascade(Cause),
 }
 
 impl Action {
     /// The lower-case name.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Replace => "replace",
-            Self::Skip => "skip",
-            Self::Await => "await",
-            Self::Exists => "exists",
-            Self::Delete => "delete",
-            Self::Orphan => "orphan",
-            Self::Detach => "detach",
-            Self::Wake => "wake",
-            Self::Cascade => "cascade",
-        }
+    pub fn as_str(&self) -> &'static str {
+        self.into()
     }
 }
 
+/// What [`Action::Create`] holds.
+#[derive(Clone, Debug)]
+pub struct Create {
+    pub(crate) strategy: Option<CreateStrategy>,
+    /// The object that still has the name.
+    pub(crate) terminating: Option<Object>,
+    /// Of a versioned object, the version that the diff starts from.
+    pub(crate) previous_version: Option<Object>,
+    pub(crate) compared_locally: Option<String>,
+}
+
+/// What an action on an object that differs from its manifest holds.
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub(crate) strategy: Option<UpdateStrategy>,
+    /// The live object, as planning saw it and as it will be.
+    pub(crate) before: Object,
+    pub(crate) after: Object,
+    pub(crate) adoption: Option<Adoption>,
+    pub(crate) compared_locally: Option<String>,
+}
+
+/// What [`Action::Delete`] holds.
+#[derive(Clone, Debug)]
+pub struct Delete {
+    /// Set if it would go by cascade anyway, and appctl only deletes it sooner.
+    pub(crate) cause: Option<Cause>,
+    pub(crate) timing: Timing,
+}
+
 /// kapp's coarser view of an [`Action`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Op {
     /// A new object.
     Create,
@@ -69,18 +107,13 @@ pub enum Op {
 impl Op {
     /// The lower-case name.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Delete => "delete",
-            Self::Noop => "noop",
-            Self::Exists => "exists",
-        }
+        self.into()
     }
 }
 
 /// What a change waits for after its write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Wait {
     /// The object is ready.
     Ready,
@@ -114,6 +147,7 @@ pub struct Cause {
 
 /// Whose an object was before this deploy makes it a member.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Adoption {
     /// It belonged to no app.
     Unowned,
@@ -123,40 +157,12 @@ pub enum Adoption {
 
 /// The storage behind a PersistentVolumeClaim that will go.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Volume {
     /// The PersistentVolume. `None` if the claim is unbound.
     pub name: Option<String>,
     /// `Delete` or `Retain`. `None` if there is no volume or it cannot be read.
     pub reclaim_policy: Option<String>,
-}
-
-/// What happens to one object.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// What appctl does.
-    pub action: Action,
-    /// The object to write or, where there is no manifest, the live one.
-    pub object: Object,
-    /// The object as planning saw it.
-    pub live: Option<Object>,
-    /// What appctl waits for afterwards.
-    pub wait: Wait,
-    /// Set on dependents and collateral.
-    pub cause: Option<Cause>,
-    /// Set if the object becomes a member.
-    pub adoption: Option<Adoption>,
-    /// Why the server could not check this write, if it could not.
-    pub compared_locally: Option<String>,
-    /// Set on a PersistentVolumeClaim that goes.
-    pub volume: Option<Volume>,
-    /// The live object as it will be after an update.
-    pub(crate) predicted: Option<Object>,
-    pub(crate) directives: Directives,
-    /// The UIDs of doomed owners to let go of.
-    pub(crate) detach_from: Vec<String>,
-    pub(crate) timing: Timing,
-    /// Where its manifest is in the input.
-    pub(crate) position: Option<usize>,
 }
 
 /// Where a removal departs from the usual order.
@@ -172,82 +178,126 @@ pub(crate) enum Timing {
 }
 
 impl Change {
-    pub(crate) fn new(action: Action, object: Object, live: Option<Object>) -> Self {
+    pub(super) fn new(action: Action, object: &Object) -> Self {
         let wait = match action {
-            Action::Delete | Action::Orphan | Action::Cascade => Wait::Gone,
-            Action::Detach => Wait::None,
+            Action::Delete(_) | Action::Orphan(_) | Action::Cascade(_) => Wait::Gone,
+            Action::Detach(_) => Wait::None,
+            _ if object.has_annotation(DISABLE_WAIT) => Wait::None,
             _ => Wait::Ready,
         };
-        let wait =
-            if wait == Wait::Ready && object.has_annotation(annotations::DISABLE_WAIT) { Wait::None } else { wait };
-        Self {
-            action,
-            object,
-            live,
-            wait,
-            cause: None,
-            adoption: None,
-            compared_locally: None,
-            volume: None,
-            predicted: None,
-            directives: Directives::default(),
-            detach_from: Vec::new(),
-            timing: Timing::Usual,
-            position: None,
+        Self { object: object.clone(), action, wait, position: None, masks: Vec::new() }
+    }
+
+    /// The object as planning saw it.
+    pub fn live(&self) -> Option<&Object> {
+        match &self.action {
+            Action::Create(create) => create.terminating.as_ref(),
+            Action::Update(update) | Action::Replace(update) | Action::Skip(update) => Some(&update.before),
+            Action::Await(live) => Some(live),
+            Action::Exists => None,
+            _ => Some(&self.object),
         }
     }
 
-    pub(crate) fn on_live(action: Action, live: &Object) -> Self {
-        Self::new(action, live.clone(), Some(live.clone()))
+    /// Why it goes, for dependents and collateral.
+    pub fn cause(&self) -> Option<&Cause> {
+        match &self.action {
+            Action::Cascade(cause) => Some(cause),
+            Action::Delete(delete) => delete.cause.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Whose it was, if it becomes a member.
+    pub fn adoption(&self) -> Option<&Adoption> {
+        self.update()?.adoption.as_ref()
+    }
+
+    /// Why the server could not check this write, if it could not.
+    pub fn compared_locally(&self) -> Option<&str> {
+        match &self.action {
+            Action::Create(create) => create.compared_locally.as_deref(),
+            _ => self.update()?.compared_locally.as_deref(),
+        }
     }
 
     /// The operation in kapp's terms.
     pub fn op(&self) -> Op {
         match self.action {
-            Action::Create => Op::Create,
-            Action::Update | Action::Replace | Action::Skip | Action::Detach | Action::Wake => Op::Update,
-            Action::Delete | Action::Orphan => Op::Delete,
-            Action::Await | Action::Cascade => Op::Noop,
+            Action::Create(_) => Op::Create,
+            Action::Update(_) | Action::Replace(_) | Action::Skip(_) | Action::Detach(_) | Action::Wake => Op::Update,
+            Action::Delete(_) | Action::Orphan(_) => Op::Delete,
+            Action::Await(_) | Action::Cascade(_) => Op::Noop,
             Action::Exists => Op::Exists,
         }
     }
 
     /// How the operation is carried out, in kapp's words. Empty for the plain way.
     pub fn strategy(&self) -> String {
-        let named = match (self.action, self.directives.update) {
-            (Action::Orphan | Action::Detach | Action::Wake, _) => self.action.as_str().to_owned(),
-            (Action::Create, _) => self.directives.create.as_ref().map(annotations::name_of).unwrap_or_default(),
-            (Action::Update, Some(strategy @ UpdateStrategy::FallbackOnReplace))
-            | (Action::Replace | Action::Skip, Some(strategy)) => annotations::name_of(&strategy),
-            _ => String::new(),
+        let name: &str = match &self.action {
+            Action::Orphan(_) | Action::Detach(_) | Action::Wake => self.action.as_str(),
+            Action::Create(create) => create.strategy.map_or("", Into::into),
+            Action::Update(update) if update.strategy != Some(UpdateStrategy::FallbackOnReplace) => "",
+            _ => self.update().and_then(|update| update.strategy).map_or("", Into::into),
         };
-        named.replace('-', " ")
+        name.replace('-', " ")
     }
 
     /// Whether it goes because a member that controls it goes.
     pub fn is_dependent(&self) -> bool {
-        self.cause.as_ref().is_some_and(|cause| !cause.collateral)
+        self.cause().is_some_and(|cause| !cause.collateral)
     }
 
     /// Whether it goes although nothing in the app controls it.
     pub fn is_collateral(&self) -> bool {
-        self.cause.as_ref().is_some_and(|cause| cause.collateral)
+        self.cause().is_some_and(|cause| cause.collateral)
     }
 
-    pub(crate) fn side(&self) -> Side {
-        if matches!(self.action, Action::Delete | Action::Orphan | Action::Cascade) {
-            Side::Delete
-        } else {
-            Side::Upsert
+    pub(crate) fn update(&self) -> Option<&Update> {
+        match &self.action {
+            Action::Update(update) | Action::Replace(update) | Action::Skip(update) => Some(update),
+            _ => None,
         }
     }
 
+    /// The object whose deletion takes this one along.
+    pub(crate) fn root(&self) -> Option<&Object> {
+        self.cause()?.root.as_ref()
+    }
+
     /// The live object, if this change ends its life.
-    pub(crate) fn doomed(&self) -> Option<&Object> {
-        self.live.as_ref().filter(|_| matches!(self.action, Action::Delete | Action::Replace | Action::Cascade))
+    pub(crate) fn deleted(&self) -> Option<&Object> {
+        self.live().filter(|_| matches!(self.action, Action::Delete(_) | Action::Replace(_) | Action::Cascade(_)))
+    }
+
+    /// The UIDs of the owners that it lets go of.
+    pub(crate) fn detached_owners(&self) -> &[String] {
+        if let Action::Orphan(owners) | Action::Detach(owners) = &self.action { owners } else { &[] }
+    }
+
+    pub(crate) fn is_delete(&self) -> bool {
+        matches!(self.action, Action::Delete(_))
+    }
+
+    pub(crate) fn is_cascade(&self) -> bool {
+        matches!(self.action, Action::Cascade(_))
+    }
+
+    pub(crate) fn side(&self) -> Side {
+        if self.op() == Op::Delete || self.is_cascade() { Side::Delete } else { Side::Upsert }
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        if let Action::Delete(delete) = &self.action { delete.timing } else { Timing::Usual }
+    }
+
+    pub(super) fn set_timing(&mut self, timing: Timing) {
+        if let Action::Delete(delete) = &mut self.action {
+            delete.timing = timing;
+        }
     }
 
     pub(crate) fn is_last(&self) -> bool {
-        matches!(self.timing, Timing::Last | Timing::Anchor)
+        matches!(self.timing(), Timing::Last | Timing::Anchor)
     }
 }

@@ -18,12 +18,8 @@ pub(crate) fn hazards(live: &Object, desired: &Object) -> Vec<String> {
     }
     for old in items(&live.spec()["versions"]) {
         if let Some(new) = successor(&old["name"]) {
-            compare(
-                text(&old["name"]),
-                &old["schema"]["openAPIV3Schema"],
-                &new["schema"]["openAPIV3Schema"],
-                &mut hazards,
-            );
+            let [before, after] = [old, new].map(|version| &version["schema"]["openAPIV3Schema"]);
+            compare(text(&old["name"]), before, after, &mut hazards);
         }
     }
     hazards

@@ -1,4 +1,6 @@
-//! A name for a plan that stays the same until something a reviewer would care about changes.
+//! What "the plan showed" means: for the digest, for a plan that is made again, and for the look before a deletion.
+
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use json_patch::PatchOperation;
@@ -8,32 +10,47 @@ use sha2::{Digest, Sha256};
 use super::fields::Ownership;
 use super::{Action, Change, Plan};
 use crate::diff::{strip_nested_labels, visible};
-use crate::object::Object;
 use crate::object::json::{entries, take};
+use crate::object::{Object, kinds};
 use crate::rules::Rules;
 use crate::rules::annotations::{LAST_RENEWED, NONCE};
 
+/// Dependents come and go, so they need no approval of their own, unless they hold data or other objects.
+pub(super) fn must_be_shown(dependent: &Object) -> bool {
+    dependent.is(kinds::PVC) || dependent.is_container()
+}
+
 impl Plan {
-    /// Identifies the plan. Status, dependents, generated values and Secret values play no part,
+    /// Identifies the plan. Status, generated values, Secret values and dependents that hold nothing play no part,
     /// nor does whether the server or appctl made the comparison.
     pub fn digest(&self) -> String {
-        let is_churn = |change: &&Change| {
-            change.action == Action::Await
-                || (change.cause.is_some() && change.object.owners().any(|owner| owner.controller))
-                || change.is_dependent()
+        format!("sha256:{}", hex::encode(Sha256::digest(self.shown().iter().join("\n"))))
+    }
+
+    /// Whether approving `approved` covers this plan too. If that `has_started`, this one may be what remains of it.
+    pub(crate) fn is_covered_by(&self, approved: &Self, has_started: bool) -> bool {
+        let (shown, known) = (self.shown(), approved.shown());
+        self.refusals.is_empty()
+            && self.app.is_being_deleted == approved.app.is_being_deleted
+            && if has_started { shown.is_subset(&known) } else { shown == known }
+    }
+
+    /// A line for each change that a reviewer approves.
+    fn shown(&self) -> BTreeSet<String> {
+        let counts = |change: &&Change| match change.cause() {
+            None => !matches!(change.action, Action::Await(_)),
+            Some(cause) => {
+                must_be_shown(&change.object)
+                    || (cause.collateral && change.object.owners().all(|owner| !owner.controller))
+            }
         };
-        let lines = self
-            .changes
-            .iter()
-            .filter(|change| !is_churn(change))
-            .map(|change| describe(change, &self.rules).to_string());
-        format!("sha256:{}", hex::encode(Sha256::digest(lines.sorted().join("\n"))))
+        self.changes.iter().filter(counts).map(|change| describe(change, &self.rules).to_string()).collect()
     }
 }
 
 fn describe(change: &Change, rules: &Rules) -> Value {
-    let uid = change.live.as_ref().map(Object::uid);
-    if !matches!(change.action, Action::Create | Action::Update | Action::Replace | Action::Skip) {
+    let uid = change.live().map(Object::uid);
+    if change.update().is_none() && !matches!(change.action, Action::Create(_)) {
         return json!([change.action.as_str(), change.object.id().key(), uid]);
     }
     let view = |object: &Object| {
@@ -47,9 +64,9 @@ fn describe(change: &Change, rules: &Rules) -> Value {
         }
         view
     };
-    let (mut desired, live) = (view(&change.object), change.live.as_ref().map(view).unwrap_or_default());
+    let (mut desired, live) = (view(&change.object), change.live().map(view).unwrap_or_default());
     let mut overwritten = at_declared_places(&live, &desired);
-    for place in rules.masked_paths(&change.object).flat_map(|path| path.locate(change.object.value())) {
+    for place in change.masks.iter().flat_map(|path| path.locate(change.object.value())) {
         // Which keys change is part of the plan; their values are not.
         let (new, old) =
             (place.get(&desired).cloned().unwrap_or_default(), place.get(&live).cloned().unwrap_or_default());
@@ -57,17 +74,12 @@ fn describe(change: &Change, rules: &Rules) -> Value {
         place.set(&mut desired, json!([new != old, changes]));
         place.remove(&mut overwritten);
     }
-    let predicted = change
-        .live
-        .as_ref()
-        .map(|live| view(&Ownership::of(live, &change.object, rules).predict()))
-        .unwrap_or_default();
+    let predicted =
+        change.live().map(|live| view(&Ownership::of(live, &change.object, rules).predict())).unwrap_or_default();
     let patch = json_patch::diff(&live, &predicted);
-    let dropped = patch
-        .iter()
-        .filter(|operation| matches!(operation, PatchOperation::Remove(_)))
-        .map(|operation| operation.path().to_string());
-    json!([change.action.as_str(), uid, change.adoption.is_some(), desired, overwritten, dropped.collect_vec()])
+    let dropped = patch.iter().filter(|operation| matches!(operation, PatchOperation::Remove(_)));
+    let dropped = dropped.map(|operation| operation.path().to_string()).collect_vec();
+    json!([change.action.as_str(), uid, change.adoption().is_some(), desired, overwritten, dropped])
 }
 
 fn at_declared_places(live: &Value, desired: &Value) -> Value {

@@ -1,14 +1,16 @@
 //! The order of a plan, for Graphviz or Mermaid.
 
-use clap::ValueEnum;
 use itertools::Itertools;
 use petgraph::Direction;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::Plan;
-use super::graph::{Node, Step, label};
+use super::graph::{Node, Phase, Step, label};
 
 /// A notation for the order of a plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum GraphFormat {
     /// For Graphviz
     Dot,
@@ -19,29 +21,25 @@ pub enum GraphFormat {
 impl Plan {
     /// The order of the changes. An arrow leads from a step to one that waits for it.
     pub fn draw(&self, format: GraphFormat) -> String {
+        let graph = &self.graph;
+        let name = |node: Node| {
+            graph[node].1.change().map_or(format!("step{}", node.index()), |index| format!("change{index}"))
+        };
         let (mut labels, mut edges) = (Vec::new(), Vec::new());
-        for (phase, graph) in [&self.graph, &self.final_graph].into_iter().enumerate() {
-            let name = |node: Node| match &graph[node] {
-                Step::Apply(index) | Step::Wait(index) => format!("change{index}"),
-                _ => format!("step{phase}_{}", node.index()),
-            };
-            for node in graph.node_indices() {
-                match &graph[node] {
-                    Step::Apply(index) => labels.push((name(node), label(&self.changes[*index]))),
-                    Step::Wait(_) => {}
-                    Step::Gate(title) => labels.push((name(node), format!("done: {title}"))),
-                    Step::Check { .. } => labels.push((name(node), "check for collateral".to_owned())),
-                }
-                edges
-                    .extend(graph.neighbors(node).map(|next| (name(node), name(next))).filter(|(from, to)| from != to));
+        for node in graph.node_indices() {
+            match &graph[node].1 {
+                Step::Apply(index) => labels.push((name(node), label(&self.changes[*index]))),
+                Step::ApplyEarly(_) | Step::Wait(_) => {}
+                Step::Gate(title) => labels.push((name(node), format!("done: {title}"))),
+                Step::Check { .. } => labels.push((name(node), "check for collateral".to_owned())),
+                Step::HandOver => labels.push((name(node), "hand over to the garbage collector".to_owned())),
             }
-            if self.final_graph.node_count() > 0 && phase == 0 {
-                edges.extend(graph.externals(Direction::Outgoing).map(|node| (name(node), "last".to_owned())));
-                labels.push(("last".to_owned(), "done: all else".to_owned()));
-            } else if phase == 1 {
-                edges.extend(graph.externals(Direction::Incoming).map(|node| ("last".to_owned(), name(node))));
-            }
+            edges.extend(graph.neighbors(node).map(|next| (name(node), name(next))).filter(|(from, to)| from != to));
         }
+        let ends = |direction, phase| graph.externals(direction).filter(move |node| graph[*node].0 == phase).map(name);
+        let phases = ends(Direction::Outgoing, Phase::Main)
+            .cartesian_product(ends(Direction::Incoming, Phase::Final).collect_vec());
+        edges.extend(phases);
         let edges = edges.into_iter().unique();
         match format {
             GraphFormat::Dot => {

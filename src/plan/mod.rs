@@ -1,41 +1,60 @@
-//! Desired and live state into changes, their order and their collateral. Nothing here does I/O.
+//! Every decision: what is written, adopted and removed, what goes with it, and in which order. Nothing here does I/O.
 
-pub(crate) mod access;
+mod adoption;
 pub(crate) mod backup;
+pub(crate) mod cascade;
 mod change;
-pub(crate) mod crd_safety;
+mod compare;
+mod crd_safety;
 mod digest;
 mod drawing;
-pub(crate) mod fallout;
 pub(crate) mod fields;
-pub(crate) mod fit;
 pub(crate) mod graph;
-pub(crate) mod input;
+mod input;
+mod intent;
 mod membership;
-pub(crate) mod normalise;
+mod normalise;
+mod objections;
+mod options;
 pub(crate) mod order;
-pub(crate) mod removal;
+mod planner;
+mod preflight;
+
+mod recheck;
+mod removal;
+mod render;
+mod select;
 mod shown;
-pub(crate) mod upsert;
-pub(crate) mod versioned;
+mod snapshot;
+#[cfg(test)]
+pub(crate) mod tests;
+mod upserts;
+mod versioned;
 pub(crate) mod volumes;
 
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use change::Timing;
-pub use change::{Action, Adoption, Cause, Change, Op, Volume, Wait};
+pub use change::{Action, Adoption, Cause, Change, Create, Delete, Op, Update, Volume, Wait};
 pub use drawing::GraphFormat;
 pub use fields::Drift;
-pub use graph::Cycle;
-pub use input::{AllowedScopes, Placement};
+pub use input::Input;
+pub(crate) use intent::{Intent, Manifest, Request};
 pub(crate) use membership::Membership;
-pub use order::Prune;
-pub use removal::{Consent, Kept, Refusal};
-pub(crate) use shown::shown_yaml;
+pub(crate) use options::DEFAULT_TIMEOUT;
+pub use options::{
+    AllowedScopes, ChangeOptions, DeleteOptions, DeployLogs, DeployOptions, Placement, Preflight, Prune,
+};
+pub(crate) use planner::Planner;
 
-use crate::manifest::Origin;
-use crate::object::{Gap, Object};
+pub(crate) use recheck::Surprise;
+pub use removal::Kept;
+pub(crate) use shown::shown_yaml;
+pub(crate) use snapshot::{Answer, AppInfo, Caller, KnownApp, LiveObjects, Preview, Question, Snapshot, Unplanned};
+
+use crate::error::Refusal;
+use crate::object::{Catalog, Gap, Inventory, Object};
 use crate::rules::Rules;
 use crate::rules::annotations::VERSIONED;
 
@@ -54,14 +73,50 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The default rules and those of the app's `Config`.
     pub rules: Arc<Rules>,
-    pub(crate) membership: Membership,
+    pub(crate) app: AppInfo,
+    pub(crate) catalog: Catalog,
     pub(crate) graph: graph::Graph,
-    /// What runs once all else is confirmed gone: a last look, and then the last deletions.
-    pub(crate) final_check: graph::Graph,
-    pub(crate) final_graph: graph::Graph,
+    /// Where members may be during the run, and once it has succeeded.
+    pub(crate) inventory: Inventory,
+    pub(crate) inventory_after: Inventory,
+    /// The objects that leave the app.
+    pub(crate) leaving: Vec<Object>,
+    /// The UIDs of the labelled objects that planning saw and does not delete.
+    staying: HashSet<String>,
+    awaits_dependents: bool,
+    /// By the UID of the claim.
+    volumes: HashMap<String, Volume>,
 }
 
 impl Plan {
+    /// A plan of these changes that is still to be put in order.
+    fn new(mut changes: Vec<Change>, app: &AppInfo, catalog: &Catalog) -> Self {
+        changes.sort_by(|one, other| one.object.sort_key().cmp(&other.object.sort_key()));
+        changes.iter_mut().for_each(|change| change.masks = app.rules.masked_paths(&change.object));
+        Self {
+            changes,
+            kept: Vec::new(),
+            unsearched: Vec::new(),
+            refusals: Vec::new(),
+            warnings: Vec::new(),
+            rules: Arc::clone(&app.rules),
+            app: app.clone(),
+            catalog: catalog.clone(),
+            graph: graph::Graph::new(),
+            inventory: Inventory::default(),
+            inventory_after: Inventory::default(),
+            leaving: Vec::new(),
+            staying: HashSet::new(),
+            awaits_dependents: true,
+            volumes: HashMap::new(),
+        }
+    }
+
+    /// The storage behind a PersistentVolumeClaim that this change deletes.
+    pub fn volume(&self, change: &Change) -> Option<&Volume> {
+        self.volumes.get(change.deleted()?.uid())
+    }
+
     /// Whether there is nothing to change or wait for.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
@@ -69,7 +124,7 @@ impl Plan {
 
     /// The changes that appctl itself makes to the app's objects.
     pub fn own_changes(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|change| change.cause.is_none())
+        self.changes.iter().filter(|change| change.cause().is_none())
     }
 
     /// The same changes in the order in which kapp shows diffs: versioned objects, the rest of the input, removals.
@@ -99,38 +154,5 @@ impl Plan {
             format!("{} {}", self.changes.iter().filter(|change| change.wait == wait).count(), wait.as_str())
         });
         [ops.join(", "), waits.join(", ")]
-    }
-}
-
-/// Something wrong with one manifest or object.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    /// The file and line, if the object came from a manifest.
-    pub origin: Option<Origin>,
-    /// The object's description, if there is one.
-    pub object: Option<String>,
-    /// The cause and the next step.
-    pub message: String,
-}
-
-impl Problem {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { origin: None, object: None, message: message.into() }
-    }
-
-    pub(crate) fn about(object: &Object, message: impl Into<String>) -> Self {
-        Self { object: Some(object.to_string()), ..Self::new(message) }
-    }
-
-    pub(crate) fn at(self, origin: &Origin) -> Self {
-        Self { origin: Some(origin.clone()), ..self }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.origin.iter().try_for_each(|origin| write!(f, "{origin}: "))?;
-        self.object.iter().try_for_each(|object| write!(f, "{object}: "))?;
-        f.write_str(&self.message)
     }
 }

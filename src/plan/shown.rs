@@ -3,22 +3,21 @@
 use serde_json::Value;
 
 use super::fields::Ownership;
-use super::{Action, Change, Drift};
+use super::{Action, Change, Drift, Update};
 use crate::diff::{Diff, DiffOptions, Masker, strip_nested_labels, to_yaml, visible};
 use crate::object::json::{items, put};
 use crate::object::{Object, keys, kinds};
-use crate::rules::Rules;
+use crate::rules::{Path, Rules};
 
 impl Change {
     /// Whether running Pods will be replaced.
     pub fn restarts_pods(&self) -> bool {
-        let (Some(live), Some(predicted)) = (&self.live, &self.predicted) else { return false };
-        match self.action {
-            Action::Replace => live.is_any(kinds::WORKLOADS) || live.is(kinds::POD),
-            Action::Update => {
-                live.is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET])
-                    && predicted.spec()["updateStrategy"]["type"] != "OnDelete"
-                    && live.pod_template() != predicted.pod_template()
+        match &self.action {
+            Action::Replace(_) => self.object.is_any(kinds::WORKLOADS) || self.object.is(kinds::POD),
+            Action::Update(Update { before, after, .. }) => {
+                before.is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET])
+                    && after.spec()["updateStrategy"]["type"] != "OnDelete"
+                    && before.pod_template() != after.pod_template()
             }
             _ => false,
         }
@@ -26,28 +25,29 @@ impl Change {
 
     /// The fields that someone else set and that this change sets back.
     pub fn drift(&self, rules: &Rules) -> Vec<Drift> {
-        match (&self.live, &self.predicted) {
-            (Some(live), Some(predicted)) if self.action != Action::Create => {
-                Ownership::of(live, &self.object, rules).drift(predicted)
-            }
-            _ => Vec::new(),
-        }
+        let drift = |update: &Update| Ownership::of(&update.before, &self.object, rules).drift(&update.after);
+        self.update().map(drift).unwrap_or_default()
     }
 
-    /// The text difference that this change makes. A dependent has none.
+    /// The text difference that this change makes. A dependent has none. Whichever `rules` are passed, the masks are
+    /// those of the change's own plan.
     pub fn diff(&self, rules: &Rules, options: DiffOptions) -> Diff {
-        let (before, after) = match self.action {
-            Action::Create => (self.predicted.as_ref(), Some(&self.object)),
-            Action::Update | Action::Replace | Action::Skip | Action::Wake => {
-                (self.live.as_ref(), self.predicted.as_ref())
+        let mut awake = self.object.clone();
+        let (before, after) = match &self.action {
+            Action::Create(create) => (create.previous_version.as_ref(), Some(&self.object)),
+            Action::Update(update) | Action::Replace(update) | Action::Skip(update) => {
+                (Some(&update.before), Some(&update.after))
             }
-            Action::Delete | Action::Orphan => (self.live.as_ref(), None),
+            Action::Wake => {
+                awake.edit(|value| put(value, &["spec", "replicas"], 1));
+                (Some(&self.object), Some(&awake))
+            }
+            Action::Delete(_) | Action::Orphan(_) => (Some(&self.object), None),
             Action::Exists => (None, Some(&self.object)),
-            Action::Await | Action::Detach | Action::Cascade => return Diff::default(),
+            Action::Await(_) | Action::Detach(_) | Action::Cascade(_) => return Diff::default(),
         };
         let mut sides = [before, after].map(|object| object.map(|object| visible(object, rules)));
-        if let (Some(before), Some(version)) = (&mut sides[0], self.live.as_ref().and_then(Object::identified_version))
-        {
+        if let (Some(before), Some(version)) = (&mut sides[0], self.live().and_then(Object::identified_version)) {
             put(before, &["apiVersion"], version);
         }
         if let ([Some(before), Some(after)], true) = (&mut sides, self.object.is(kinds::SERVICE)) {
@@ -61,15 +61,15 @@ impl Change {
         }
         if options.mask {
             let mut masker = Masker::default();
-            sides.iter_mut().flatten().for_each(|side| masker.mask(side, &self.object, rules));
+            sides.iter_mut().flatten().for_each(|side| masker.mask(side, &self.masks));
         }
         Diff::between(sides[0].as_ref(), sides[1].as_ref(), options.context)
     }
 
     /// The YAML that will be sent, if the change sends a manifest.
-    pub fn manifest(&self, rules: &Rules, mask: bool) -> Option<String> {
-        matches!(self.action, Action::Create | Action::Update | Action::Replace | Action::Skip | Action::Exists)
-            .then(|| shown_yaml(&self.object, self.object.value().clone(), rules, mask))
+    pub fn manifest(&self, mask: bool) -> Option<String> {
+        let sends = self.update().is_some() || matches!(self.action, Action::Create(_) | Action::Exists);
+        sends.then(|| shown_yaml(self.object.value().clone(), if mask { &self.masks } else { &[] }))
     }
 }
 
@@ -89,8 +89,8 @@ fn hide_trial_ports(service: &mut Value, known: &[&Value]) {
     }
 }
 
-/// `content`, a view of `object`, as YAML with only the bookkeeping that kapp also shows.
-pub(crate) fn shown_yaml(object: &Object, mut content: Value, rules: &Rules, mask: bool) -> String {
+/// An object as YAML, with only the bookkeeping that kapp also shows.
+pub(crate) fn shown_yaml(mut content: Value, masks: &[Path]) -> String {
     if let Some(Value::Object(metadata)) = content.get_mut("metadata") {
         for section in ["labels", "annotations"] {
             if let Some(Value::Object(map)) = metadata.get_mut(section) {
@@ -103,8 +103,6 @@ pub(crate) fn shown_yaml(object: &Object, mut content: Value, rules: &Rules, mas
             }
         }
     }
-    if mask {
-        Masker::default().mask(&mut content, object, rules);
-    }
+    Masker::default().mask(&mut content, masks);
     to_yaml(&content)
 }

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::Problem;
 use super::fields::Ownership;
-use super::fit::{Fitter, LiveObjects};
-use super::input::Wanted;
+use super::render::Renderer;
+use super::{LiveObjects, Manifest};
 use crate::diff::{to_yaml, visible};
+use crate::error::Problem;
 use crate::manifest;
 use crate::object::json::{put, take, text};
 use crate::object::{Object, ObjectId, keys};
@@ -16,7 +16,7 @@ use crate::rules::Rules;
 use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, VERSIONED};
 
 #[derive(Default)]
-pub(crate) struct Versions {
+pub(super) struct Versions {
     /// Earlier versions that are not to be pruned.
     pub retained: HashSet<ObjectId>,
     /// The version that each new one follows, under the new one's name.
@@ -25,7 +25,7 @@ pub(crate) struct Versions {
 
 struct Series {
     /// With the name from the manifest.
-    template: Wanted,
+    template: Manifest,
     /// Oldest first.
     live: Vec<(u64, Object)>,
     current: u64,
@@ -40,7 +40,7 @@ impl Series {
         self.live.last().filter(|(number, _)| *number == self.current).map(|(_, object)| object)
     }
 
-    fn instantiate(&self, all: &[Series], rules: &Rules) -> Result<Wanted, Problem> {
+    fn instantiate(&self, all: &[Series], rules: &Rules) -> Result<Manifest, Problem> {
         let mut wanted = self.template.clone();
         wanted.object.edit(|value| put(value, &["metadata", "name"], self.name()));
         let identity = wanted.object.identity();
@@ -52,13 +52,13 @@ impl Series {
 
 /// Gives each versioned object in `wanted` its name, and rewrites the references to it.
 /// An object that `is_selected` rejects gets no new version.
-pub(crate) fn resolve(
-    wanted: &mut Vec<Wanted>,
+pub(super) fn resolve(
+    wanted: &mut Vec<Manifest>,
     live: &LiveObjects,
-    fitter: &Fitter<'_>,
+    renderer: &Renderer<'_>,
     is_selected: impl Fn(&Object) -> bool,
 ) -> Result<Versions, Problem> {
-    let is_versioned = |one: &Wanted| one.object.has_annotation(VERSIONED) && one.is_written();
+    let is_versioned = |one: &Manifest| one.object.has_annotation(VERSIONED) && one.is_written();
     let mut all: Vec<Series> = wanted.iter().filter(|one| is_versioned(one)).map(|one| series_of(one, live)).collect();
     if all.is_empty() {
         return Ok(Versions::default());
@@ -69,8 +69,8 @@ pub(crate) fn resolve(
         settled = true;
         for index in 0..all.len() {
             let Some(latest) = all[index].current_if_live() else { continue };
-            let desired = fitter.fit(&all[index].instantiate(&all, fitter.rules)?, Some(latest), &[]);
-            if is_selected(&desired) && (latest.is_terminating() || differs(&desired, latest, fitter.rules)) {
+            let desired = renderer.render(&all[index].instantiate(&all, renderer.rules)?, Some(latest), &[]);
+            if is_selected(&desired) && (latest.is_terminating() || differs(&desired, latest, renderer.rules)) {
                 all[index].current += 1;
                 settled = false;
             }
@@ -78,10 +78,10 @@ pub(crate) fn resolve(
     }
 
     wanted.retain(|one| !is_versioned(one) || one.object.has_annotation(KEEP_ORIGINAL));
-    wanted.iter_mut().try_for_each(|one| rewrite_references(one, &all, fitter.rules))?;
+    wanted.iter_mut().try_for_each(|one| rewrite_references(one, &all, renderer.rules))?;
     let mut versions = Versions::default();
     for series in &all {
-        let current = series.instantiate(&all, fitter.rules)?;
+        let current = series.instantiate(&all, renderer.rules)?;
         let mut earlier = series.live.iter().rev().filter(|(number, _)| *number < series.current).peekable();
         if let (None, Some((_, previous))) = (series.current_if_live(), earlier.peek()) {
             versions.predecessors.insert(current.object.id().clone(), for_comparison(previous, &current.object));
@@ -104,7 +104,7 @@ fn for_comparison(previous: &Object, next: &Object) -> Object {
     previous
 }
 
-fn series_of(template: &Wanted, live: &LiveObjects) -> Series {
+fn series_of(template: &Manifest, live: &LiveObjects) -> Series {
     let base = template.object.id();
     let number =
         |id: &ObjectId| id.name.strip_prefix(&base.name)?.strip_prefix("-ver-")?.parse::<u32>().ok().map(u64::from);
@@ -127,7 +127,7 @@ fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {
     !ownership.proves_unchanged() && content(&ownership.predict()) != content(live)
 }
 
-fn rewrite_references(holder: &mut Wanted, all: &[Series], rules: &Rules) -> Result<(), Problem> {
+fn rewrite_references(holder: &mut Manifest, all: &[Series], rules: &Rules) -> Result<(), Problem> {
     let namespace = holder.object.namespace().to_owned();
     for rule in &rules.config().template_rules {
         let targets: Vec<&Series> =
@@ -157,7 +157,7 @@ fn rewrite_references(holder: &mut Wanted, all: &[Series], rules: &Rules) -> Res
     Ok(())
 }
 
-fn explicit_references(holder: &Wanted) -> Result<Vec<(String, Value)>, Problem> {
+fn explicit_references(holder: &Manifest) -> Result<Vec<(String, Value)>, Problem> {
     let parse = |(key, yaml): (&str, &str)| {
         let reference =
             manifest::parse(key, yaml).ok().and_then(|mut documents| documents.pop()).map(|document| document.value);

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use clap::ValueEnum;
 use itertools::Itertools;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::parse_duration;
 use crate::object::Object;
@@ -37,7 +37,9 @@ pub const OWNED_FOR_DELETION: &str = "kapp.k14s.io/owned-for-deletion";
 pub const VERSIONED: &str = "kapp.k14s.io/versioned";
 
 /// What to do when a live object differs from its manifest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum UpdateStrategy {
     /// Delete and create it if the change touches an immutable field
     FallbackOnReplace,
@@ -48,7 +50,9 @@ pub enum UpdateStrategy {
 }
 
 /// What to do about objects that a delete would destroy although they are not the app's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Collateral {
     /// Name them and change nothing
     Refuse,
@@ -58,24 +62,38 @@ pub enum Collateral {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+/// What the user allows a delete, prune or replace to destroy beyond the app's own objects.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Consent {
+    /// `None` leaves it to the `appctl/collateral` annotation, and refuses without one.
+    pub collateral: Option<Collateral>,
+    /// Delete the claims that StatefulSets made, and allow claims among the collateral.
+    pub volumes: bool,
+    /// Take or destroy objects of other apps.
+    pub other_apps: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum CreateStrategy {
     FallbackOnUpdate,
     FallbackOnUpdateOrNoop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum DeleteStrategy {
     Orphan,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum DeployLogs {
-    #[value(name = "for-new")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+pub enum LoggedPods {
+    #[strum(serialize = "for-new")]
     New,
-    #[value(name = "for-existing")]
+    #[strum(serialize = "for-existing")]
     Existing,
-    #[value(name = "for-new-or-existing")]
+    #[strum(serialize = "for-new-or-existing")]
     NewOrExisting,
 }
 
@@ -98,7 +116,7 @@ impl Directives {
             return Err(format!("annotation {NONCE} must be \"\""));
         }
         Ok(Self {
-            create: choice(object, CREATE_STRATEGY)?,
+            create: create_strategy(object)?,
             update: if object.has_annotation(UPDATE_STRATEGY) {
                 choice(object, UPDATE_STRATEGY)?
             } else {
@@ -113,6 +131,10 @@ impl Directives {
     }
 }
 
+pub fn create_strategy(object: &Object) -> Result<Option<CreateStrategy>, String> {
+    choice(object, CREATE_STRATEGY)
+}
+
 pub fn delete_strategy(object: &Object) -> Result<Option<DeleteStrategy>, String> {
     choice(object, DELETE_STRATEGY)
 }
@@ -121,8 +143,8 @@ pub fn collateral(object: &Object) -> Result<Option<Collateral>, String> {
     choice(object, COLLATERAL)
 }
 
-pub fn deploy_logs(pod: &Object) -> Option<DeployLogs> {
-    pod.has_annotation(DEPLOY_LOGS).then(|| choice(pod, DEPLOY_LOGS).ok().flatten().unwrap_or(DeployLogs::New))
+pub fn deploy_logs(pod: &Object) -> Option<LoggedPods> {
+    pod.has_annotation(DEPLOY_LOGS).then(|| choice(pod, DEPLOY_LOGS).ok().flatten().unwrap_or(LoggedPods::New))
 }
 
 /// How many of a Deployment's `replicas` must be available, if not all.
@@ -136,17 +158,25 @@ pub fn minimum_available(object: &Object, replicas: i64) -> Result<Option<i64>, 
     })
 }
 
-/// The name by which a manifest or flag picks this choice.
-pub fn name_of(choice: &impl ValueEnum) -> String {
-    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+/// One of a few values, which a manifest or a flag picks by name.
+pub trait Choice: Copy + VariantArray + Into<&'static str> {
+    fn named(name: &str) -> Option<Self> {
+        Self::VARIANTS.iter().copied().find(|choice| (*choice).into() == name)
+    }
+
+    /// Such as `refuse or keep or delete`.
+    fn names() -> String {
+        Self::VARIANTS.iter().map(|choice| (*choice).into()).join(" or ")
+    }
 }
 
-fn choice<T: ValueEnum>(object: &Object, key: &str) -> Result<Option<T>, String> {
+impl<T: Copy + VariantArray + Into<&'static str>> Choice for T {}
+
+fn choice<T: Choice>(object: &Object, key: &str) -> Result<Option<T>, String> {
     if object.annotation(key).is_none_or(str::is_empty) {
         return Ok(None);
     }
-    let expected = T::value_variants().iter().map(name_of).join(" or ");
-    parsed(object, key, &expected, |text| T::from_str(text, false).ok())
+    parsed(object, key, &T::names(), T::named)
 }
 
 fn parsed<T>(

@@ -7,13 +7,13 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::parse_duration;
 use super::spelling::{canonical, explain};
 use crate::object::{Object, Selector};
 
 /// Tests on one object. Every field must pass; within a field, any value may.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct ResourceFilter {
     /// Kinds, with `%` or `*` as a wildcard at either end.
     pub kinds: Vec<String>,
@@ -55,7 +55,7 @@ impl ResourceFilter {
     }
 
     /// Matches a text against a pattern that may have `%` or `*` at either end.
-    pub fn is_like(pattern: &str, text: &str) -> bool {
+    pub(crate) fn is_like(pattern: &str, text: &str) -> bool {
         const WILDCARDS: [char; 2] = ['%', '*'];
         let core = pattern.trim_matches(WILDCARDS);
         match (pattern.starts_with(WILDCARDS), pattern.ends_with(WILDCARDS)) {
@@ -67,21 +67,10 @@ impl ResourceFilter {
     }
 }
 
-/// Parses `5m+` (older than) or `5m-` (younger than) into a filter on creation time.
-///
-/// # Errors
-/// If the text has neither form.
-pub fn parse_age(text: &str) -> Result<ResourceFilter, String> {
-    let duration = text.strip_suffix(['+', '-']).ok_or("write an age as 5m+ (older) or 5m- (younger)")?;
-    let limit = Some(Timestamp::now().checked_sub(parse_duration(duration)?).unwrap_or(Timestamp::MIN));
-    let (created_at_before_time, created_at_after_time) =
-        if text.ends_with('+') { (limit, None) } else { (None, limit) };
-    Ok(ResourceFilter { created_at_before_time, created_at_after_time, ..ResourceFilter::default() })
-}
-
-/// Which objects a command covers. Parses from the JSON of `--filter`; the default passes all.
+/// Which objects a command covers. Parses from kapp's JSON; the default passes all.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Filter {
     /// Passes if all do.
     And(Vec<Filter>),
@@ -119,9 +108,10 @@ impl FromStr for Filter {
     }
 }
 
-/// Which changes a command makes. Parses from the JSON of `--diff-filter`; the default passes all.
+/// Which changes a command makes. Parses from kapp's JSON; the default passes all.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum DiffFilter {
     /// Passes if all do.
     And(Vec<DiffFilter>),

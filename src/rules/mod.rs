@@ -9,10 +9,10 @@ mod ordering;
 mod path;
 mod spelling;
 
-pub use annotations::{Collateral, UpdateStrategy};
+pub use annotations::{Collateral, Consent, UpdateStrategy};
 pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, WaitRule};
-pub use defaults::default_config;
-pub use filter::{DiffFilter, Filter, ResourceFilter, parse_age};
+pub(crate) use defaults::default_config;
+pub use filter::{DiffFilter, Filter, ResourceFilter};
 pub(crate) use ordering::{ChangeRule, Side};
 pub(crate) use path::{Location, Path};
 use serde_json::{Value, json};
@@ -29,21 +29,19 @@ const CONFIG_API_VERSION: &str = "kapp.k14s.io/v1alpha1";
 const REMEMBERED_SECTIONS: &[&str] =
     &["changeGroupBindings", "changeRuleBindings", "diffMaskRules", "expendableResources", "waitRules"];
 
-/// The default rules followed by those of every `Config` in the input.
+/// The default rules followed by those of every `Config` in the input. Only a plan has them.
 #[derive(Clone, Debug)]
 pub struct Rules {
     config: Config,
     remembered: Vec<Value>,
 }
 
-impl Default for Rules {
-    fn default() -> Self {
+impl Rules {
+    pub(crate) fn built_in() -> Self {
         // A unit test holds the defaults to being valid.
         Self { config: Config::parse(default_config()).unwrap_or_default(), remembered: Vec::new() }
     }
-}
 
-impl Rules {
     pub(crate) fn is_config(document: &Value) -> bool {
         text(&document["apiVersion"]) == CONFIG_API_VERSION && document["kind"] == "Config"
     }
@@ -98,8 +96,8 @@ impl Rules {
     }
 
     /// The paths whose values are never shown.
-    pub(crate) fn masked_paths<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Path> {
-        config::paths_for(&self.config.diff_mask_rules, object)
+    pub(crate) fn masked_paths(&self, object: &Object) -> Vec<Path> {
+        config::paths_for(&self.config.diff_mask_rules, object).cloned().collect()
     }
 
     /// The paths that are neither compared nor written.
@@ -114,9 +112,6 @@ impl Rules {
 }
 
 /// Parses a Go duration such as `1h30m` or `500ms`.
-///
-/// # Errors
-/// If the text is not a duration, or is negative.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration, String> {
     match text.parse::<kube::core::Duration>() {
         Ok(duration) if !duration.is_negative() => Ok(duration.into()),
@@ -130,7 +125,7 @@ mod tests {
     use crate::object::from_yaml;
 
     fn add(yaml: &str) -> Result<Rules, String> {
-        let mut rules = Rules::default();
+        let mut rules = Rules::built_in();
         rules.add(from_yaml(yaml).value()).map(|()| rules)
     }
 

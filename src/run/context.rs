@@ -1,43 +1,52 @@
 //! What the steps of one run share, and how a write is retried.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Code, Event, Listener, RunOptions, Tally};
-use crate::cluster::{ApiError, ApiErrorKind, Backoff, Cluster, Query, Watches};
-use crate::object::{Catalog, GroupKind, Object, Resource};
-use crate::plan::fallout::Subject;
+use super::RunOptions;
+use crate::cluster::{Cluster, Guard, Query, Retry, Watches};
+use crate::error::Code;
+use crate::event::Event;
+use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Resource};
+use crate::observe::Observer;
 use crate::plan::{Change, Plan};
+use crate::store::Store;
+
+/// After this many conflicts an object counts as ever changing, and only its UID guards the write.
+pub(super) const CONFLICTS_TOLERATED: usize = 3;
+
+pub(super) fn guard_for(live: &Object, conflicts: usize) -> Guard<'_> {
+    if conflicts < CONFLICTS_TOLERATED { Guard::Unchanged(live) } else { Guard::Same(live) }
+}
 
 /// How long the look that planning took can stand in for a second one.
 const SURVEY_LIFETIME: Duration = Duration::from_secs(1);
 
+/// How far a step got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Finish {
+    Done,
+    /// What follows may start, while the wait goes on.
+    Unblocked,
+}
+
 /// Why a step ended without success.
 #[derive(Debug)]
-pub(super) enum Setback {
+pub(crate) enum StepError {
     Api(ApiError),
     Failed(Code, String),
     /// The run is ending, so the step did not try.
     Halted,
 }
 
-impl Setback {
-    pub fn explain(self) -> (Code, String) {
-        match self {
-            Self::Api(error) => (Code::from(&error), error.message),
-            Self::Failed(code, message) => (code, message),
-            Self::Halted => (Code::Cancelled, "interrupted".to_owned()),
-        }
-    }
-}
-
-impl From<ApiError> for Setback {
+impl From<ApiError> for StepError {
     fn from(error: ApiError) -> Self {
         Self::Api(error)
     }
@@ -62,20 +71,18 @@ pub(super) struct Progress {
 
 pub(crate) struct Run<'a> {
     pub(super) cluster: &'a Cluster,
-    pub(super) catalog: &'a Catalog,
+    pub(super) store: &'a Store,
     pub(super) plan: &'a Plan,
-    pub(super) subject: Subject<'a>,
     pub(super) options: &'a RunOptions,
-    listener: &'a Listener,
     pub(super) watches: Watches,
     /// Once set, no write starts.
     pub(super) halt: CancellationToken,
     writers: Semaphore,
     progress: Vec<Mutex<Progress>>,
     /// Set when the change's object is gone, or spared.
-    pub(super) departed: Vec<CancellationToken>,
-    /// The change that ends each doomed UID.
-    pub(super) doomed: HashMap<&'a str, usize>,
+    pub(super) gone: Vec<CancellationToken>,
+    /// The change that deletes each UID.
+    pub(super) deletions: HashMap<&'a str, usize>,
     pub(super) done: AtomicUsize,
     /// When planning looked for collateral. `None` once a change has been made, which may itself bring some about.
     surveyed: Mutex<Option<Instant>>,
@@ -85,33 +92,20 @@ pub(crate) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(
-        cluster: &'a Cluster,
-        catalog: &'a Catalog,
-        plan: &'a Plan,
-        subject: Subject<'a>,
-        options: &'a RunOptions,
-        listener: &'a Listener,
-        surveyed: Instant,
-    ) -> Self {
+    pub fn new(store: &'a Store, plan: &'a Plan, options: &'a RunOptions, surveyed: Instant) -> Self {
+        let deletions =
+            plan.changes.iter().zip(0..).filter_map(|(change, index)| Some((change.deleted()?.uid(), index)));
         let run = Self {
-            cluster,
-            catalog,
+            cluster: &store.cluster,
+            store,
             plan,
-            subject,
             options,
-            listener,
-            watches: Watches::new(cluster),
+            watches: Watches::new(&store.cluster),
             halt: CancellationToken::new(),
             writers: Semaphore::new(options.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
             progress: plan.changes.iter().map(|_| Mutex::default()).collect(),
-            departed: plan.changes.iter().map(|_| CancellationToken::new()).collect(),
-            doomed: plan
-                .changes
-                .iter()
-                .enumerate()
-                .filter_map(|(index, change)| Some((change.doomed()?.uid(), index)))
-                .collect(),
+            gone: plan.changes.iter().map(|_| CancellationToken::new()).collect(),
+            deletions: deletions.collect(),
             done: AtomicUsize::new(0),
             surveyed: Mutex::new(options.just_planned.then_some(surveyed)),
             moved: Mutex::default(),
@@ -121,27 +115,17 @@ impl<'a> Run<'a> {
         run
     }
 
-    pub fn tally(&self) -> Tally {
-        Tally { done: self.done.load(Ordering::Relaxed), total: self.plan.changes.len() }
-    }
-
     /// The UIDs that the plan deletes, less those that turned out to be someone else's.
-    pub fn approved(&self) -> HashSet<&'a str> {
-        self.doomed.iter().filter(|(_, index)| !self.progress(**index).spared).map(|(uid, _)| *uid).collect()
-    }
-
-    /// Whether the server has accepted the deletion of this planned object.
-    pub fn has_deleted(&self, object: &Object) -> bool {
-        self.doomed.get(object.uid()).is_some_and(|index| self.progress(*index).applied)
+    pub(super) fn approved(&self) -> HashSet<&'a str> {
+        self.deletions.iter().filter(|(_, index)| !self.progress(**index).spared).map(|(uid, _)| *uid).collect()
     }
 
     pub(super) fn is_survey_stale(&self) -> bool {
-        let surveyed = *self.surveyed.lock().unwrap_or_else(PoisonError::into_inner);
-        surveyed.is_none_or(|time| time.elapsed() > SURVEY_LIFETIME)
+        self.surveyed.lock().is_none_or(|time| time.elapsed() > SURVEY_LIFETIME)
     }
 
     pub(super) fn mark_applied(&self, index: usize) {
-        *self.surveyed.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.surveyed.lock() = None;
         let mut progress = self.progress(index);
         (progress.applied, progress.obstacle) = (true, None);
     }
@@ -151,26 +135,21 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn progress(&self, index: usize) -> MutexGuard<'_, Progress> {
-        self.progress[index].lock().unwrap_or_else(PoisonError::into_inner)
+        self.progress[index].lock()
     }
 
-    pub(super) fn emit(&self, event: &Event<'_>) {
-        (self.listener)(event);
+    pub(super) fn observer(&self) -> Observer {
+        Observer::new(self.store, self.plan.catalog.clone())
     }
 
     pub(super) fn warn(&self, warning: String) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
-            self.emit(&Event::Warning(&warning));
+        if self.warned.lock().insert(warning.clone()) {
+            self.store.events.emit(Event::Warning(warning));
         }
     }
 
     pub(super) fn resource(&self, object: &Object) -> Result<Arc<Resource>, ApiError> {
-        let moved = self.moved.lock().unwrap_or_else(PoisonError::into_inner);
-        let resource = moved
-            .get(object.kind())
-            .or(self.catalog.resource_of(object))
-            .or(self.catalog.preferred(object.kind()))
-            .cloned();
+        let resource = self.moved.lock().get(object.kind()).or(self.plan.catalog.nearest(object)).cloned();
         resource.ok_or_else(|| {
             ApiError::new(ApiErrorKind::Unavailable, format!("the cluster does not serve {} yet", object.kind()))
         })
@@ -182,30 +161,30 @@ impl<'a> Run<'a> {
         std::mem::replace(&mut self.progress(index).obstacle, obstacle.clone()) != obstacle
     }
 
-    /// Repeats `attempt` while it fails for a passing reason, up to the deadline. Each attempt counts as one write.
-    pub(super) async fn persist<T, F>(&self, index: Option<usize>, mut attempt: impl FnMut() -> F) -> Result<T, Setback>
+    /// Repeats `attempt` while it fails with a transient error, up to the deadline. Each attempt counts as one write.
+    pub(super) async fn retry<T, F>(&self, index: Option<usize>, attempt: impl Fn() -> F) -> Result<T, StepError>
     where
-        F: Future<Output = Result<T, Setback>>,
+        F: Future<Output = Result<T, StepError>>,
     {
-        let (started, mut backoff) = (Instant::now(), Backoff::default());
-        loop {
+        let is_transient = |error: &StepError| matches!(error, StepError::Api(error) if error.is_transient());
+        let attempt = || async {
             let turn = self.writers.acquire().await;
             if self.halt.is_cancelled() {
-                return Err(Setback::Halted);
+                return Err(StepError::Halted);
             }
             // Boxed here, so that the thousands of steps that only queue stay small.
-            let error = match Box::pin(attempt()).await {
-                Err(Setback::Api(error)) if error.is_passing() && started.elapsed() < self.options.retry_timeout => {
-                    error
-                }
-                outcome => return outcome,
-            };
+            let outcome = Box::pin(attempt()).await;
             drop(turn);
-            if let Some(index) = index.filter(|index| self.note(*index, Code::from(&error), &error.message)) {
-                self.emit(&Event::Retrying(self.change(index), &error.message));
+            if let Err(StepError::Api(error)) = &outcome
+                && error.is_transient()
+            {
+                if let Some(index) = index.filter(|index| self.note(*index, error.into(), &error.message)) {
+                    self.store.events.emit(Event::Retrying(self.change(index).clone(), error.message.clone()));
+                }
+                Box::pin(self.clear_own_webhook(error)).await;
             }
-            Box::pin(self.clear_own_webhook(&error)).await;
-            self.halt.run_until_cancelled(backoff.pause()).await;
-        }
+            outcome
+        };
+        Retry::within(self.options.retry_timeout).run(attempt, is_transient).await
     }
 }

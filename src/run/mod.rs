@@ -1,32 +1,30 @@
-//! Carries a plan out: starts each step when its prerequisites are done, waits, and reports.
+//! Carries a plan out: starts each step when its prerequisites are done, waits, and reports. It decides nothing.
 
-mod conflict;
 mod context;
-mod departure;
-pub(crate) mod diagnose;
-mod event;
-mod failure;
-mod recheck;
+mod deletion;
 mod remove;
-mod scheduler;
+mod schedule;
 mod step;
-pub(crate) mod surroundings;
+#[cfg(test)]
+mod tests;
 mod upsert;
+mod verify;
 mod wait;
 
 use std::time::Duration;
 
 pub(crate) use context::Run;
-pub use diagnose::{Diagnosis, Finding};
-pub use event::{Event, Listener, Tally};
-pub use failure::{Code, Failure, Report, Stop};
+pub(crate) use schedule::Worker;
+
+use crate::plan::DEFAULT_TIMEOUT;
 
 /// How to carry a plan out.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct RunOptions {
     /// The most writes in flight at once.
     pub concurrency: usize,
-    /// Give up when no step has finished for this long.
+    /// Give up when no step has finished for this long, or when conflicts have called for new plans for this long.
     pub timeout: Duration,
     /// Give up on one object after waiting this long for it.
     pub object_timeout: Option<Duration>,
@@ -46,9 +44,9 @@ impl Default for RunOptions {
     fn default() -> Self {
         Self {
             concurrency: 96,
-            timeout: Duration::from_secs(15 * 60),
+            timeout: DEFAULT_TIMEOUT,
             object_timeout: None,
-            retry_timeout: Duration::from_secs(15 * 60),
+            retry_timeout: DEFAULT_TIMEOUT,
             stop_on_write_error: true,
             stop_on_wait_error: true,
             force_finalizers_after: None,

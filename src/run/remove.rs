@@ -1,23 +1,21 @@
 //! Deleting, releasing, detaching and waking one object.
 
-use std::sync::PoisonError;
-
 use serde_json::{Value, json};
 
-use super::conflict::{CONFLICTS_TOLERATED, guard_for, is_stale};
-use super::context::Setback;
-use super::{Code, Run};
-use crate::cluster::{ApiError, ApiErrorKind, Deletion, Guard, Mode};
+use super::Run;
+use super::context::{CONFLICTS_TOLERATED, StepError, guard_for};
+use crate::cluster::{DeleteResponse, Guard, Mode};
+use crate::error::Code;
 use crate::object::json::{items, put, text};
-use crate::object::{Object, keys, kinds};
+use crate::object::{ApiError, ApiErrorKind, Object, kinds};
 use crate::plan::{Action, Change};
 use crate::rules::annotations;
 
 impl Run<'_> {
     /// Writes to the object that planning saw, and to no other of its name.
-    pub(super) async fn remove(&self, index: usize) -> Result<(), Setback> {
+    pub(super) async fn remove(&self, index: usize) -> Result<(), StepError> {
         let change = self.change(index);
-        let planned = change.live.as_ref().unwrap_or(&change.object);
+        let planned = change.live().unwrap_or(&change.object);
         let mut live = planned.clone();
         for conflicts in 0.. {
             match self.remove_as_seen(index, &live, guard_for(&live, conflicts)).await {
@@ -28,33 +26,23 @@ impl Run<'_> {
                     if resource.is_none() && catalog.unavailable_service(&planned.kind().group).is_none() {
                         break;
                     }
-                    self.moved
-                        .lock()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .extend(resource.map(|resource| (planned.kind().clone(), resource)));
-                    return Err(ApiError::new(
-                        ApiErrorKind::Unavailable,
-                        format!("{} is no longer served", planned.api_version()),
-                    )
-                    .into());
+                    self.moved.lock().extend(resource.map(|resource| (planned.kind().clone(), resource)));
+                    let message = format!("{} is no longer served", planned.api_version());
+                    return Err(ApiError::new(ApiErrorKind::Unavailable, message).into());
                 }
-                Err(error) if is_stale(&error) && conflicts < 2 * CONFLICTS_TOLERATED => {}
+                Err(error) if error.is_stale() && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return Ok(outcome?),
             }
             let Some(current) = self.cluster.reread(&*self.resource(planned)?, planned).await? else { break };
-            let changed_hands = [keys::APP, keys::APP_DIGEST, keys::ORPHANED]
-                .iter()
-                .any(|label| current.label(label) != planned.label(label));
-            let was_member = self.subject.membership.is_member(planned);
-            let has_left = if was_member { !self.subject.membership.is_member(&current) } else { changed_hands };
-            if has_left && change.action != Action::Detach {
-                self.spare(index, &current);
+            if self.plan.has_changed_hands(planned, &current) && !matches!(change.action, Action::Detach(_)) {
+                self.progress(index).spared = true;
+                if change.is_delete() {
+                    self.warn(format!("{current} is no longer the app's, and stays"));
+                }
                 break;
             }
-            if change.action == Action::Delete
-                && annotations::delete_strategy(&current) != annotations::delete_strategy(planned)
-            {
-                return Err(Setback::Failed(
+            if change.is_delete() && annotations::delete_strategy(&current) != annotations::delete_strategy(planned) {
+                return Err(StepError::Failed(
                     Code::Conflict,
                     "its delete strategy was changed after the plan was made".into(),
                 ));
@@ -65,25 +53,18 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn spare(&self, index: usize, current: &Object) {
-        self.progress(index).spared = true;
-        if self.change(index).action == Action::Delete {
-            self.warn(format!("{current} is no longer the app's, and stays"));
-        }
-    }
-
     async fn remove_as_seen(&self, index: usize, live: &Object, guard: Guard<'_>) -> Result<(), ApiError> {
         let (change, resource) = (self.change(index), &*self.resource(live)?);
         let pending = match self.patch_for(change, live) {
             Some(patch) => {
                 let written = self.cluster.merge(resource, live, patch, guard, Mode::Real).await?;
-                if change.action == Action::Wake { Some(written.object().await?) } else { None }
+                if matches!(change.action, Action::Wake) { Some(written.object().await?) } else { None }
             }
             // A second delete changes nothing, and the server refuses one for a Namespace that is being emptied.
             None if live.is_terminating() => Some(live.clone()),
             None => match self.cluster.delete(resource, live, guard).await? {
-                Deletion::Gone => None,
-                Deletion::Pending(object) => Some(object),
+                DeleteResponse::Gone => None,
+                DeleteResponse::Pending(object) => Some(object),
             },
         };
         let mut progress = self.progress(index);
@@ -94,15 +75,14 @@ impl Run<'_> {
     /// `None` for a change that deletes.
     fn patch_for(&self, change: &Change, live: &Object) -> Option<Value> {
         let mut patch = match change.action {
-            Action::Orphan => json!({"metadata": {"labels": self.subject.membership.release_labels()}}),
+            Action::Orphan(_) => json!({"metadata": {"labels": self.plan.app.membership.release_labels()}}),
             Action::Wake => json!({"spec": {"replicas": 1}}),
-            Action::Detach => json!({}),
+            Action::Detach(_) => json!({}),
             _ => return None,
         };
-        if !change.detach_from.is_empty() {
-            let owners = items(&live.metadata()["ownerReferences"]).iter();
-            let remaining: Value =
-                owners.filter(|owner| change.detach_from.iter().all(|uid| owner["uid"] != *uid)).cloned().collect();
+        if !change.detached_owners().is_empty() {
+            let stays = |owner: &&Value| change.detached_owners().iter().all(|uid| owner["uid"] != *uid);
+            let remaining: Value = items(&live.metadata()["ownerReferences"]).iter().filter(stays).cloned().collect();
             put(&mut patch, &["metadata", "ownerReferences"], remaining);
         }
         Some(patch)
@@ -112,7 +92,7 @@ impl Run<'_> {
     pub(super) async fn clear_own_webhook(&self, error: &ApiError) {
         let Some(name) = error.dead_webhook() else { return };
         let defines_it = |change: &Change| {
-            change.action == Action::Delete
+            change.is_delete()
                 && change.object.is_any(kinds::WEBHOOKS)
                 && items(&change.object.value()["webhooks"]).iter().any(|webhook| text(&webhook["name"]) == name)
         };

@@ -5,12 +5,14 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
-use super::context::Setback;
-use super::step::Finish;
-use super::{Code, Event, Run};
-use crate::cluster::{ApiError, Detail, Query, Sighting};
-use crate::object::{Object, kinds};
+use super::Run;
+use super::context::{Finish, StepError};
+use crate::cluster::{Detail, ObjectState, Query};
+use crate::error::Code;
+use crate::event::Event;
+use crate::object::{ApiError, Object, kinds};
 use crate::plan::{Action, Wait};
+use crate::setting::RETRY_TIMEOUT;
 use crate::status::{Readiness, State};
 
 /// How long a controller may go on reporting the failure that an update was meant to mend.
@@ -21,7 +23,7 @@ impl Run<'_> {
     pub(super) fn prepare_watches(&self) {
         for change in &self.plan.changes {
             let query = match change.wait {
-                Wait::Gone if change.action == Action::Cascade => self.departure_query(&change.object),
+                Wait::Gone if change.is_cascade() => self.deletion_query(&change.object),
                 Wait::Ready if change.object.is_any(kinds::WORKLOADS) => self.readiness_query(&change.object),
                 _ => continue,
             };
@@ -29,11 +31,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn is_settled(&self, index: usize) -> bool {
-        self.change(index).wait == Wait::None || self.progress(index).settled
-    }
-
-    pub(super) async fn wait(&self, index: usize, unblocked: bool) -> Result<Finish, Setback> {
+    pub(super) async fn wait(&self, index: usize, unblocked: bool) -> Result<Finish, StepError> {
         match self.change(index).wait {
             Wait::Ready => self.await_ready(index, unblocked).await,
             Wait::Gone => self.await_gone(index).await.map(|()| Finish::Done),
@@ -43,13 +41,13 @@ impl Run<'_> {
 
     pub(super) fn report_wait(&self, index: usize, message: &str) {
         if self.note(index, Code::Timeout, message) {
-            self.emit(&Event::Ongoing(self.change(index), message));
+            self.store.events.emit(Event::Ongoing(self.change(index).clone(), message.to_owned()));
         }
     }
 
     pub(super) fn readiness_query(&self, object: &Object) -> Result<Query, ApiError> {
         let query = Query::new(&self.resource(object)?, object.namespace(), Detail::Full);
-        let membership = self.subject.membership;
+        let membership = &self.plan.app.membership;
         Ok(if membership.is_labelled(object) {
             query.labelled(&membership.selector)
         } else {
@@ -57,7 +55,7 @@ impl Run<'_> {
         })
     }
 
-    async fn await_ready(&self, index: usize, unblocked: bool) -> Result<Finish, Setback> {
+    async fn await_ready(&self, index: usize, unblocked: bool) -> Result<Finish, StepError> {
         let (written, query) = {
             let progress = self.progress(index);
             (progress.seen.clone().unwrap_or_else(|| self.change(index).object.clone()), progress.query.clone())
@@ -66,26 +64,25 @@ impl Run<'_> {
         let mut tracker = self.watches.track(query, Some(written.id()), Some(&written));
         let change = self.change(index);
         let earlier = change
-            .live
-            .as_ref()
-            .filter(|live| change.action == Action::Update && live.generation() < written.generation());
-        let earlier = earlier.map(|live| Readiness::of(live, self.subject.rules));
+            .live()
+            .filter(|live| matches!(change.action, Action::Update(_)) && live.generation() < written.generation());
+        let earlier = earlier.map(|live| Readiness::of(live, &self.plan.rules));
         let mut deadline: Option<(Instant, String)> = None;
         loop {
             let limit: OptionFuture<_> = deadline.as_ref().map(|(time, _)| sleep_until(*time)).into();
-            let sighting = tokio::select! {
-                sighting = tracker.next() => sighting?,
-                Some(()) = limit => return Err(Setback::Failed(Code::Timeout, format!("{}, for too long", deadline.map(|(_, message)| message).unwrap_or_default()))),
+            let state = tokio::select! {
+                state = tracker.next() => state?,
+                Some(()) = limit => return Err(StepError::Failed(Code::Timeout, format!("{}, for too long", deadline.map(|(_, message)| message).unwrap_or_default()))),
             };
-            let object = match sighting {
-                Sighting::Present(object) if object.uid() == written.uid() => object,
-                Sighting::Absent(last) => return vanished(&written, last.as_ref()),
-                Sighting::Present(_) => return vanished(&written, None),
+            let object = match state {
+                ObjectState::Present(object) if object.uid() == written.uid() => object,
+                ObjectState::Absent(last) => return vanished(&written, last.as_ref()),
+                ObjectState::Present(_) => return vanished(&written, None),
             };
             if object.is(kinds::JOB) && object.is_terminating() {
                 return vanished(&written, Some(&object));
             }
-            let mut readiness = Readiness::of(&object, self.subject.rules);
+            let mut readiness = Readiness::of(&object, &self.plan.rules);
             if readiness.state == State::Failed && earlier.as_ref() == Some(&readiness) {
                 readiness = Readiness { state: State::Ongoing, time_limit: Some(OLD_FAILURE_GRACE), ..readiness };
             }
@@ -93,7 +90,7 @@ impl Run<'_> {
             match readiness.state {
                 State::Ready => return Ok(Finish::Done),
                 State::Failed => {
-                    return Err(Setback::Failed(
+                    return Err(StepError::Failed(
                         Code::Failed,
                         format!("Finished unsuccessfully ({})", readiness.message),
                     ));
@@ -109,47 +106,47 @@ impl Run<'_> {
     }
 
     pub(super) fn observe(&self, index: usize, object: Object) {
-        let is_ready = Readiness::of(&object, self.subject.rules).state == State::Ready;
+        let is_ready = Readiness::of(&object, &self.plan.rules).state == State::Ready;
         let mut progress = self.progress(index);
         (progress.settled, progress.seen) = (is_ready, (!is_ready).then_some(object));
     }
 
     /// Waits for someone else to create the object, and perhaps its kind before that.
-    pub(super) async fn await_existence(&self, index: usize) -> Result<(), Setback> {
+    pub(super) async fn await_existence(&self, index: usize) -> Result<(), StepError> {
         let object = &self.change(index).object;
         let find_kind = || async {
             match self.resource(object) {
                 Ok(resource) => Ok(resource),
                 Err(unknown) => {
-                    self.cluster.discover().await?.preferred(object.kind()).cloned().ok_or(Setback::Api(unknown))
+                    self.cluster.discover().await?.preferred(object.kind()).cloned().ok_or(StepError::Api(unknown))
                 }
             }
         };
-        let resource = self.persist(Some(index), find_kind).await?;
+        let resource = self.retry(Some(index), find_kind).await?;
         let query = Query::new(&resource, object.namespace(), Detail::Full).with_field("metadata.name", object.name());
         self.progress(index).query = Some(query.clone());
         let mut tracker = self.watches.track(query, Some(object.id()), None);
         let appear = async {
             loop {
                 match tracker.next().await? {
-                    Sighting::Present(found) => {
+                    ObjectState::Present(found) => {
                         self.observe(index, found);
                         return Ok(());
                     }
-                    Sighting::Absent(_) => self.report_wait(index, "External resource doesn't exist"),
+                    ObjectState::Absent(_) => self.report_wait(index, "External resource doesn't exist"),
                 }
             }
         };
-        let late = || Setback::Failed(Code::Timeout, "it still does not exist (--apply-timeout)".to_owned());
+        let late = || StepError::Failed(Code::Timeout, format!("it still does not exist ({RETRY_TIMEOUT})"));
         let appear = tokio::time::timeout(self.options.retry_timeout, appear);
-        self.halt.run_until_cancelled(appear).await.ok_or(Setback::Halted)?.map_err(|_| late())?
+        self.halt.run_until_cancelled(appear).await.ok_or(StepError::Halted)?.map_err(|_| late())?
     }
 }
 
 /// The end of a wait for an object that is no longer there. Only a Job may remove itself.
-fn vanished(written: &Object, last: Option<&Object>) -> Result<Finish, Setback> {
+fn vanished(written: &Object, last: Option<&Object>) -> Result<Finish, StepError> {
     if let Some(condition) = last.and_then(|job| job.condition("Failed", "True")) {
-        return Err(Setback::Failed(Code::Failed, format!("Finished unsuccessfully ({condition})")));
+        return Err(StepError::Failed(Code::Failed, format!("Finished unsuccessfully ({condition})")));
     }
     let completed = last.map_or(written.spec().get("ttlSecondsAfterFinished").is_some(), |job| {
         job.condition("Complete", "True").is_some()
@@ -157,5 +154,5 @@ fn vanished(written: &Object, last: Option<&Object>) -> Result<Finish, Setback> 
     if written.is(kinds::JOB) && completed {
         return Ok(Finish::Done);
     }
-    Err(Setback::Failed(Code::Failed, "it was deleted, or lost the app's label, before it was ready".to_owned()))
+    Err(StepError::Failed(Code::Failed, "it was deleted, or lost the app's label, before it was ready".to_owned()))
 }

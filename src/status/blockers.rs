@@ -24,6 +24,13 @@ pub fn foreign_finalizers(object: &Object) -> impl Iterator<Item = &str> {
     object.finalizers().filter(|finalizer| !PROTECTION_FINALIZERS.contains(finalizer))
 }
 
+/// Whether it is a workload that could be a controller, and runs no Pod.
+pub fn is_scaled_to_zero(object: &Object) -> bool {
+    object.is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET])
+        && object.spec()["replicas"] == 0
+        && !object.is_terminating()
+}
+
 pub fn deleting_message(object: &Object) -> String {
     match object.finalizers().join(", ") {
         finalizers if finalizers.is_empty() => "Deleting".to_owned(),

@@ -11,6 +11,7 @@ use crate::rules::Rules;
 
 /// How far an object has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum State {
     /// It is what its manifest asks for.
     Ready,
@@ -46,7 +47,7 @@ pub struct Readiness {
 
 impl Readiness {
     /// Judges a live object by itself.
-    pub fn of(object: &Object, rules: &Rules) -> Self {
+    pub(crate) fn of(object: &Object, rules: &Rules) -> Self {
         if object.is_terminating() {
             return match blockers::delete_failure(object) {
                 Some(failure) => Self::failed(failure),
@@ -131,7 +132,7 @@ mod tests {
             (app, "observedGeneration: 2, conditions: [{type: ReconcileFailed, status: 'True'}]", Failed),
         ] {
             let yaml = format!("{{{object}, metadata: {{generation: 2}}, status: {{{status}}}}}");
-            assert_eq!(Readiness::of(&from_yaml(&yaml), &Rules::default()).state, expected, "{yaml}");
+            assert_eq!(Readiness::of(&from_yaml(&yaml), &Rules::built_in()).state, expected, "{yaml}");
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use appctl::cluster::KubeconfigSource;
 use appctl::manifest::{self, Source};
-use appctl::{Cluster, ConnectOptions, DeleteOptions, DeployOptions, DiffOptions, Error, RunOptions};
+use appctl::{Cluster, ConnectOptions, DeleteOptions, DeployOptions, DiffOptions, Error, KubeconfigSource, RunOptions};
 use itertools::Itertools;
 
 use crate::app::{App, AppChoice, Version};
@@ -35,14 +34,15 @@ pub fn run(rig: &Rig) {
 /// The time of each of [`CALLS`].
 fn life(rig: &Rig, app: &App) -> Result<Vec<Duration>, Error> {
     let site = rig.site();
-    let options =
-        ConnectOptions { kubeconfig: KubeconfigSource::File(site.kubeconfig(LOOPBACK)), ..ConnectOptions::default() };
+    let mut options = ConnectOptions::default();
+    options.kubeconfig = KubeconfigSource::File(site.kubeconfig(LOOPBACK));
     let cluster = rig.runtime.block_on(Cluster::connect(options))?;
     let target = appctl::App::new(&cluster, "app", cluster.default_namespace())?;
     let read = async |version| manifest::read(&[Source::Path(app.manifest(version))]).await;
     let mut deploying = DeployOptions::default();
     deploying.changes.wait = false;
-    let running = RunOptions { just_planned: true, ..RunOptions::default() };
+    let mut running = RunOptions::default();
+    running.just_planned = true;
 
     let mut clock = Clock { rig, times: Vec::new() };
     let documents = clock.time(read(Version::First))?;

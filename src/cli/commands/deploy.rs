@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::app::{App, DeployLogs, DeployOptions, Error, Input, Operation, Preflight};
-use crate::cli::approval::{Job, carry_out, exit_status};
+use crate::cli::approval::{carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
-use crate::cli::flags::{AppFlags, ChangeFlags, key_value};
+use crate::cli::flags::{AppFlags, ChangeFlags, key_value, one_of};
 use crate::cli::session::{Session, variable};
 use crate::manifest::{self, Document, Source};
 use crate::plan::{AllowedScopes, Placement, Prune};
+use crate::rules::annotations::Choice;
+use crate::{App, DeployLogs, DeployOptions, Preflight};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
@@ -42,7 +43,7 @@ pub struct InputFlags {
     #[arg(long)]
     adopt: bool,
     /// When to remove what left the input
-    #[arg(long, default_value = "after", value_name = "WHEN")]
+    #[arg(long, default_value = "after", value_parser = one_of::<Prune>(), value_name = "WHEN")]
     prune: Prune,
     /// Only add and update; remove nothing
     #[arg(short, long)]
@@ -112,27 +113,19 @@ pub struct InputFlags {
 }
 
 fn check(name: &str) -> Result<Option<Preflight>, String> {
-    let parse = || {
-        clap::ValueEnum::from_str(name, false).map_err(|_| "use PermissionValidation or CRDUpgradeSafety".to_owned())
-    };
+    let parse = || Preflight::named(name).ok_or_else(|| format!("use {}", Preflight::names()));
     (!name.is_empty()).then(parse).transpose()
 }
 
 impl InputFlags {
-    pub fn options(
-        &self,
-        session: &Session,
-        changes: &ChangeFlags,
-        default_namespace: String,
-        previous_name: Option<&String>,
-    ) -> DeployOptions {
+    pub fn options(&self, session: &Session, changes: &ChangeFlags, default_namespace: String) -> DeployOptions {
         let allowed = AllowedScopes {
             namespaces: self.allow_ns.clone(),
             all_namespaces: self.allow_all_ns,
             cluster: self.allow_cluster,
         };
         DeployOptions {
-            changes: changes.options(&changes.apply, &session.global, previous_name),
+            changes: changes.options(&changes.apply, &session.global),
             placement: Placement {
                 default_namespace: Some(default_namespace),
                 into: self.into_ns.clone(),
@@ -167,12 +160,9 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     // The connection opens while the input is read.
     let cluster = session.connect().await?;
     let app = session.app_named(&cluster, &arguments.app.app, &arguments.app.place)?;
-    let options = arguments.input.options(
-        session,
-        &arguments.changes,
-        session.namespace(&cluster, &arguments.app.place),
-        arguments.prev_app.as_ref(),
-    );
+    let namespace = session.namespace(&cluster, &arguments.app.place);
+    let mut options = arguments.input.options(session, &arguments.changes, namespace);
+    options.changes.previous_name.clone_from(&arguments.prev_app);
     let documents = read(session, &arguments.file).await?;
     let has_changes = deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
     exit_status(session, &arguments.changes, arguments.changes.apply.apply_exit_status, has_changes)
@@ -197,7 +187,9 @@ pub async fn deploy(
     input: &InputFlags,
     changes: &ChangeFlags,
 ) -> Outcome<bool> {
-    let done = carry_out(session, app, changes, &changes.apply, Deploy { input: documents.into(), options }).await?;
+    let done =
+        carry_out(session, app, changes, &changes.apply, false, async |app| app.plan_deploy(documents, options).await)
+            .await?;
     if let Some(path) = &input.app_metadata_file_output
         && let Some(metadata) = done.operation.stored_metadata().await?
     {
@@ -205,17 +197,4 @@ pub async fn deploy(
         written.map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
     }
     Ok(done.has_changes)
-}
-
-struct Deploy<'a> {
-    input: Input,
-    options: &'a DeployOptions,
-}
-
-impl Job for Deploy<'_> {
-    const ALWAYS_ASKS: bool = false;
-
-    async fn plan(&mut self, app: &App) -> Result<Operation, Error> {
-        app.plan_deploy(self.input.clone(), self.options).await
-    }
 }

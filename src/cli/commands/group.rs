@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::deploy::InputFlags;
 use super::{delete, deploy};
-use crate::app::App;
+use crate::App;
 use crate::cli::approval::exit_status;
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
@@ -136,8 +136,7 @@ impl GroupRun<'_> {
                 "{directory} has no folders, so every app of the group would be deleted: pass --dangerous-allow-empty-list-of-resources if that is meant"
             )));
         }
-        let mut options =
-            arguments.input.options(session, &arguments.changes, session.namespace(&self.cluster, place), None);
+        let mut options = arguments.input.options(session, &arguments.changes, session.namespace(&self.cluster, place));
         options.record_labels.insert(GROUP_LABEL.to_owned(), group.clone());
         // All input is read first, so that a broken file stops the run before any app has changed.
         let mut apps = Vec::new();

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde_json::{Value, json};
 
-use crate::app::{AppChange, DeployOptions, HistoryEntry};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::AppFlags;
 use crate::cli::output::{Column, Table, document};
 use crate::cli::session::Session;
+use crate::{AppChange, DeployOptions, HistoryEntry};
 
 #[derive(Subcommand)]
 pub enum HistoryCommand {
@@ -67,7 +67,7 @@ pub async fn run(session: &Session, command: HistoryCommand) -> Outcome {
             if !surplus.is_empty() {
                 session.ui.table(table(&surplus))?;
                 session.confirm().await?;
-                app.forget(&surplus).await?;
+                app.delete_history(&surplus).await?;
             }
             session.ui.line(&format!("Kept {} and deleted {} app changes", entries.len(), surplus.len()));
             session.ui.document("Result", || json!({"kept": entries.len(), "deleted": surplus.len()}));

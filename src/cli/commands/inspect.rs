@@ -7,7 +7,6 @@ use console::Style;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::app::{Item, OperationState};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{AppFlags, FilterFlags};
 use crate::cli::output::{Column, Table, age, document, namespace_of, printable, unsearched_line};
@@ -15,6 +14,7 @@ use crate::cli::session::Session;
 use crate::diff::to_yaml;
 use crate::object::kinds;
 use crate::status::State;
+use crate::{Item, OperationState};
 
 #[derive(Args)]
 pub struct InspectArgs {
@@ -125,15 +125,8 @@ fn as_tree(items: &[Item]) -> Vec<(usize, &Item)> {
     let children = items.iter().enumerate().map(|(index, item)| (item.parent, index)).into_group_map();
     let (mut ordered, mut seen) = (Vec::new(), HashSet::new());
     // Objects that own each other have no root, and come last.
-    let mut pending: Vec<(usize, usize)> = children
-        .get(&None)
-        .into_iter()
-        .flatten()
-        .copied()
-        .chain(0..items.len())
-        .rev()
-        .map(|index| (0, index))
-        .collect();
+    let roots = children.get(&None).into_iter().flatten().copied().chain(0..items.len());
+    let mut pending = roots.rev().map(|index| (0, index)).collect_vec();
     while let Some((depth, index)) = pending.pop() {
         if seen.insert(index) {
             ordered.push((depth, &items[index]));

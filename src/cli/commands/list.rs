@@ -5,11 +5,11 @@ use console::Style;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::app::{App, AppSummary, OperationState};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{AgeAndLabelFlags, NamespaceFlags};
 use crate::cli::output::{Column, Table, age};
 use crate::cli::session::Session;
+use crate::{App, AppSummary, OperationState};
 
 #[derive(Args)]
 pub struct ListArgs {

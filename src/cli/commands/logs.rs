@@ -1,16 +1,17 @@
 //! `logs`.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use clap::Args;
+use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::app::LogOptions;
+use crate::LogOptions;
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::AppFlags;
 use crate::cli::output::printable;
 use crate::cli::session::Session;
-use crate::run::Event;
+use crate::event::Event;
 
 #[derive(Args)]
 pub struct LogsArgs {
@@ -42,9 +43,7 @@ pub async fn run(session: &Session, arguments: LogsArgs) -> Outcome {
     let (ui, cancel, sink) = (Arc::clone(&session.ui), session.cancel.clone(), collected.clone());
     let app = session.app(&app).await?.with_listener(Arc::new(move |event| match (event, &sink) {
         (Event::Log { pod, container, line }, Some(sink)) => {
-            sink.lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(json!({"pod": pod, "container": container, "line": line}));
+            sink.lock().push(json!({"pod": pod, "container": container, "line": line}));
         }
         (Event::Log { pod, container, line }, None) => {
             let tag = if container_tag { format!("{pod} > {container} | ") } else { String::new() };
@@ -58,10 +57,7 @@ pub async fn run(session: &Session, arguments: LogsArgs) -> Outcome {
     }));
     let options = LogOptions { follow, lines: u64::try_from(lines).ok(), pod_name, container_names: container_name };
     let outcome = session.interruptible(app.logs(&options)).await;
-    session.ui.document(
-        "Result",
-        || json!({"lines": collected.map(|lines| lines.lock().unwrap_or_else(PoisonError::into_inner).clone())}),
-    );
+    session.ui.document("Result", || json!({"lines": collected.map(|lines| lines.lock().clone())}));
     // Following has no other end than an interrupt or a reader that leaves.
     if session.ui.is_closed() || (follow && session.cancel.is_cancelled()) { Ok(()) } else { outcome }
 }

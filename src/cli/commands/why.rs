@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::app::Explanation;
+use crate::Explanation;
 use crate::cli::exit::Outcome;
 use crate::cli::flags::AppFlags;
 use crate::cli::output::{document, one_line};

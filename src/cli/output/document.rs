@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::app::{App, Operation};
 use crate::diff::DiffOptions;
 use crate::object::{Gap, Object};
 use crate::plan::{Adoption, Change, Plan};
+use crate::{App, Operation};
 
 const API_VERSION: &str = "appctl/v1";
 
@@ -36,8 +36,8 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
         "digest": plan.digest(),
         "applied": false,
         "changes": own.par_iter().map(|one| change(one, plan, options)).collect::<Vec<_>>(),
-        "dependents": plan.dependents().map(consequence).collect::<Value>(),
-        "collateral": plan.collateral().map(consequence).collect::<Value>(),
+        "dependents": plan.dependents().map(|one| consequence(one, plan)).collect::<Value>(),
+        "collateral": plan.collateral().map(|one| consequence(one, plan)).collect::<Value>(),
         "kept": plan.kept.iter().map(|kept| json!({"object": object(&kept.object), "reason": kept.reason})).collect::<Value>(),
         "unsearched": gaps(&plan.unsearched),
         "warnings": plan.warnings,
@@ -45,7 +45,7 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
 }
 
 fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
-    let adopted_from = change.adoption.as_ref().map(|adoption| match adoption {
+    let adopted_from = change.adoption().map(|adoption| match adoption {
         Adoption::Unowned => "no app",
         Adoption::FromApp(app) => app,
     });
@@ -54,19 +54,18 @@ fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
         "action": change.action.as_str(),
         "wait": change.wait.as_str(),
         "diff": change.diff(&plan.rules, options).to_string(),
-        "comparedLocally": change.compared_locally.is_some(),
+        "comparedLocally": change.compared_locally().is_some(),
         "restartsPods": change.restarts_pods(),
         "adoptedFrom": adopted_from,
         "drift": change.drift(&plan.rules).iter().map(|drift| json!({"path": drift.path, "manager": drift.manager})).collect::<Value>(),
-        "volume": volume(change),
+        "volume": volume(change, plan),
     })
 }
 
-fn consequence(change: &Change) -> Value {
-    let root = change.cause.as_ref().and_then(|cause| cause.root.as_ref());
-    json!({"object": object(&change.object), "goesWith": root.map(object), "volume": volume(change)})
+fn consequence(change: &Change, plan: &Plan) -> Value {
+    json!({"object": object(&change.object), "goesWith": change.root().map(object), "volume": volume(change, plan)})
 }
 
-fn volume(change: &Change) -> Option<Value> {
-    change.volume.as_ref().map(|volume| json!({"name": volume.name, "reclaimPolicy": volume.reclaim_policy}))
+fn volume(change: &Change, plan: &Plan) -> Option<Value> {
+    plan.volume(change).map(|volume| json!({"name": volume.name, "reclaimPolicy": volume.reclaim_policy}))
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{notes, one_line};
-use crate::app::Operation;
+use crate::Operation;
 use crate::diff::DiffOptions;
 
 pub(super) fn plan(operation: &Operation, options: DiffOptions) -> String {
@@ -23,18 +23,10 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> String {
     if !plan.refusals.is_empty() {
         blocks.push("**Refused**, because it would destroy what is not the app's.".to_owned());
     }
-    let warnings = notes::Section {
-        title: "Warnings",
-        entries: plan.warnings.iter().cloned().chain(notes::unsearched_line(&plan.unsearched)).collect(),
-    };
-    for section in
-        notes::sections(plan, false).into_iter().chain([warnings]).filter(|section| !section.entries.is_empty())
-    {
-        blocks.push(format!(
-            "**{}**\n\n{}",
-            section.title,
-            section.entries.iter().map(|entry| format!("- {}", code(entry))).join("\n")
-        ));
+    let warnings = plan.warnings.iter().cloned().chain(notes::unsearched_line(&plan.unsearched)).collect_vec();
+    let warnings = (!warnings.is_empty()).then_some(("Warnings", warnings));
+    for (title, entries) in notes::sections(plan, false).into_iter().chain(warnings) {
+        blocks.push(format!("**{title}**\n\n{}", entries.iter().map(|entry| format!("- {}", code(entry))).join("\n")));
     }
     for change in plan.own_changes() {
         let diff = change.diff(&plan.rules, options).to_string();

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use crate::error::abridged;
 use crate::object::{Gap, Object};
 use crate::plan::{Action, Adoption, Change, Plan, Volume};
 
 /// A section that only informs is cut to this many entries. One that says what is destroyed never is.
 const ENTRIES_SHOWN: usize = 20;
 
-pub struct Section {
-    pub title: &'static str,
-    pub entries: Vec<String>,
-}
+/// A title and its entries.
+pub type Section = (&'static str, Vec<String>);
 
 pub fn namespace_of(object: &Object) -> &str {
     if object.namespace().is_empty() { "(cluster)" } else { object.namespace() }
@@ -33,7 +32,7 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
     let volumes = plan
         .changes
         .iter()
-        .filter_map(|change| Some(format!("{}: {}", change.object, describe_volume(change.volume.as_ref()?))));
+        .filter_map(|change| Some(format!("{}: {}", change.object, describe_volume(plan.volume(change)?))));
     let sections = [
         ("Take note", brief(marks.collect())),
         ("Goes with its owner", by_root(plan.dependents())),
@@ -42,22 +41,20 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
         ("Kept", brief(plan.kept.iter().map(|kept| format!("{}: {}", kept.object, kept.reason)).collect())),
         ("Not checked by the server, so compared locally", brief(locally_compared(plan))),
     ];
-    sections
-        .into_iter()
-        .filter(|(_, entries)| !entries.is_empty())
-        .map(|(title, entries)| Section { title, entries })
-        .collect()
+    sections.into_iter().filter(|(_, entries)| !entries.is_empty()).collect()
 }
 
 fn marks(change: &Change, plan: &Plan) -> Vec<String> {
     let action = match change.action {
-        Action::Replace => Some("replace: it is deleted, and created again"),
-        Action::Create if change.live.is_some() => Some("it is being deleted, and is created again once it is gone"),
-        Action::Detach => Some("it stays, and loses its reference to an owner that goes"),
+        Action::Replace(_) => Some("replace: it is deleted, and created again"),
+        Action::Create(_) if change.live().is_some() => {
+            Some("it is being deleted, and is created again once it is gone")
+        }
+        Action::Detach(_) => Some("it stays, and loses its reference to an owner that goes"),
         Action::Wake => Some("wake: it is scaled from 0 to 1 first, to clear finalizers"),
         _ => None,
     };
-    let adoption = change.adoption.as_ref().map(|adoption| match adoption {
+    let adoption = change.adoption().map(|adoption| match adoption {
         Adoption::Unowned => "adopt: it exists, and belongs to no app".to_owned(),
         Adoption::FromApp(app) => format!("adopt: it is taken from {app}"),
     });
@@ -71,11 +68,7 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
 fn by_root<'a>(changes: impl Iterator<Item = &'a Change>) -> Vec<String> {
     let mut roots: BTreeMap<String, BTreeMap<&str, usize>> = BTreeMap::new();
     for change in changes {
-        let root = change
-            .cause
-            .as_ref()
-            .and_then(|cause| cause.root.as_ref())
-            .map_or("an owner that is already gone".to_owned(), Object::to_string);
+        let root = change.root().map_or("an owner that is already gone".to_owned(), Object::to_string);
         *roots.entry(root).or_default().entry(&change.object.kind().kind).or_default() += 1;
     }
     let counted =
@@ -93,12 +86,9 @@ fn describe_volume(volume: &Volume) -> String {
 }
 
 fn locally_compared(plan: &Plan) -> Vec<String> {
-    let by_reason = plan
-        .changes
-        .iter()
-        .filter_map(|change| Some((change.compared_locally.as_ref()?, &change.object)))
-        .into_group_map();
-    let describe = |(reason, objects): (&String, Vec<&Object>)| match objects.as_slice() {
+    let by_reason =
+        plan.changes.iter().filter_map(|change| Some((change.compared_locally()?, &change.object))).into_group_map();
+    let describe = |(reason, objects): (&str, Vec<&Object>)| match objects.as_slice() {
         [only] => format!("{only}: {reason}"),
         several => format!("{} objects: {reason}", several.len()),
     };
@@ -109,14 +99,8 @@ fn locally_compared(plan: &Plan) -> Vec<String> {
 pub fn unsearched_line(gaps: &[Gap]) -> Option<String> {
     const NAMED: usize = 5;
     let (refused, failed): (Vec<&Gap>, Vec<&Gap>) = gaps.iter().partition(|gap| gap.forbidden);
-    let more = refused
-        .len()
-        .checked_sub(NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!(" and {more} more"))
-        .unwrap_or_default();
-    let refused =
-        (!refused.is_empty()).then(|| format!("{}{more} (no right to list)", refused.iter().take(NAMED).join(", ")));
+    let refused = (!refused.is_empty())
+        .then(|| format!("{} (no right to list)", abridged(refused, NAMED).join(", ").replace(", and ", " and ")));
     let parts = failed.iter().map(|gap| format!("{gap} ({})", gap.reason)).chain(refused).join("; ");
     (!gaps.is_empty()).then(|| format!("Not searched: {}", super::one_line(&parts)))
 }

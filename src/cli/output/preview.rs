@@ -5,7 +5,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Column, Table, Ui, age, document, markdown, notes, printable};
-use crate::app::Operation;
+use crate::Operation;
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{DiffFlags, Format};
 use crate::diff::{Diff, Line, LineKind};
@@ -34,21 +34,18 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
             show_diffs(ui, plan, flags);
         }
         if flags.diff_changes_yaml {
-            let manifests = plan
-                .in_input_order()
-                .into_iter()
-                .filter_map(|change| Some((change, change.manifest(&plan.rules, flags.diff_mask)?)));
-            manifests.for_each(|(change, yaml)| {
-                ui.block(&printable(&format!("---\n# {}: {}\n{yaml}\n", change.op().as_str(), change.object)))
-            });
+            for change in plan.in_input_order() {
+                let Some(yaml) = change.manifest(flags.diff_mask) else { continue };
+                ui.block(&printable(&format!("---\n# {}: {}\n{yaml}\n", change.op().as_str(), change.object)));
+            }
         }
         if flags.diff_summary {
             ui.table(table(plan, ui.is_kapp_json()))?;
         }
     }
-    for section in notes::sections(plan, true) {
-        let entries = section.entries.iter().map(|entry| format!("\n  {}", super::one_line(entry))).join("");
-        ui.notice(&format!("{}:{entries}", section.title));
+    for (title, entries) in notes::sections(plan, true) {
+        let entries = entries.iter().map(|entry| format!("\n  {}", super::one_line(entry))).join("");
+        ui.notice(&format!("{title}:{entries}"));
     }
     notes::unsearched_line(&plan.unsearched).iter().for_each(|line| ui.notice(line));
     Ok(())
@@ -97,9 +94,9 @@ fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
 
 fn table(plan: &Plan, has_room: bool) -> Table {
     let lists_dependents =
-        has_room || plan.changes.iter().filter(|change| change.cause.is_some()).count() <= DEPENDENT_ROWS;
+        has_room || plan.changes.iter().filter(|change| change.cause().is_some()).count() <= DEPENDENT_ROWS;
     let row = |change: &Change| {
-        let (object, readiness) = (&change.object, change.live.as_ref().map(|live| Readiness::of(live, &plan.rules)));
+        let (object, readiness) = (&change.object, change.live().map(|live| Readiness::of(live, &plan.rules)));
         let style = match change.op() {
             Op::Create => Style::new().green(),
             Op::Update => Style::new().yellow(),
@@ -111,7 +108,7 @@ fn table(plan: &Plan, has_room: bool) -> Table {
             object.name().to_owned(),
             object.kind().kind.clone(),
             object.api_version().to_owned(),
-            age(change.live.as_ref().and_then(|live| live.created())),
+            age(change.live().and_then(|live| live.created())),
             if change.op() == Op::Noop { "" } else { change.op().as_str() }.to_owned(),
             change.strategy(),
             if change.wait == Wait::None { "" } else { change.wait.as_str() }.to_owned(),

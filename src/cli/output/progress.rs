@@ -1,7 +1,8 @@
 //! A run as it goes: a live display on a terminal, and kapp's lines in a pipe.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use console::Style;
@@ -9,10 +10,12 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use parking_lot::Mutex;
 
 use super::{Ui, one_line, printable};
+use crate::error::abridged;
+use crate::event::{Event, Listener, Tally};
 use crate::plan::{Action, Change, Wait};
-use crate::run::{Event, Listener, Tally};
 
 /// The live display names this many of the objects that it waits for.
 const WAITS_SHOWN: usize = 8;
@@ -20,6 +23,7 @@ const WAITS_SHOWN: usize = 8;
 pub struct Progress {
     ui: Arc<Ui>,
     is_live: bool,
+    has_written: AtomicBool,
     time_zone: std::sync::LazyLock<TimeZone>,
     display: Mutex<Option<Display>>,
 }
@@ -34,6 +38,7 @@ impl Progress {
         Arc::new(Self {
             ui: Arc::clone(ui),
             is_live: ui.is_live(),
+            has_written: false.into(),
             time_zone: std::sync::LazyLock::new(TimeZone::system),
             display: Mutex::default(),
         })
@@ -44,15 +49,17 @@ impl Progress {
         Arc::new(move |event| progress.show(event))
     }
 
-    /// Takes the live display off the screen.
-    pub fn clear(&self) {
-        if let Some(display) = self.display.lock().unwrap_or_else(PoisonError::into_inner).take() {
+    /// Takes the live display off the screen. Returns whether any change has been written.
+    pub fn clear(&self) -> bool {
+        if let Some(display) = self.display.lock().take() {
             display.bar.finish_and_clear();
         }
+        self.has_written.load(Ordering::Relaxed)
     }
 
-    fn show(&self, event: &Event<'_>) {
-        let mut display = self.display.lock().unwrap_or_else(PoisonError::into_inner);
+    fn show(&self, event: &Event) {
+        self.has_written.fetch_or(matches!(event, Event::Applied(_)), Ordering::Relaxed);
+        let mut display = self.display.lock();
         if let (true, None, Event::Applying(_, tally)) = (self.is_live, &*display, event) {
             *display = Some(Display::new(*tally));
         }
@@ -66,7 +73,7 @@ impl Progress {
         }
     }
 
-    fn print(&self, event: &Event<'_>) {
+    fn print(&self, event: &Event) {
         let (plain, red) = (Style::new(), Style::new().red());
         let banner = |text: String, tally: &Tally| {
             self.say(&format!("---- {text} [{}/{} done] ----", tally.done, tally.total), &plain)
@@ -75,6 +82,12 @@ impl Progress {
         match event {
             Event::WaitingForLock(holder) => {
                 self.ui.notice(&format!("Waiting for the app's lock, held by {}", one_line(holder)))
+            }
+            Event::Replanning(cause) => self.ui.line(&format!("{cause}; planning again")),
+            Event::BackupWritten(path) => {
+                let path = path.display();
+                self.ui
+                    .notice(&format!("Wrote the backup {path}. It holds Secret values; volume contents are not in it"))
             }
             Event::Applying(count, tally) => banner(format!("applying {count} changes"), tally),
             Event::Awaiting(count, tally) => banner(format!("waiting on {count} changes"), tally),
@@ -97,10 +110,9 @@ impl Progress {
             Event::Diagnosed(diagnosis) => {
                 for finding in &diagnosis.findings {
                     self.say(&format!("ongoing: reconcile {}", finding.object), &plain);
-                    finding
-                        .reasons
-                        .iter()
-                        .for_each(|reason| self.say(&format!(" L ongoing: waiting on {reason}"), &plain));
+                    for reason in &finding.reasons {
+                        self.say(&format!(" L ongoing: waiting on {reason}"), &plain);
+                    }
                 }
                 diagnosis.suspects.iter().for_each(|suspect| detail(&format!("Likely cause: {suspect}")));
             }
@@ -128,7 +140,7 @@ impl Progress {
 }
 
 fn waiting(change: &Change) -> String {
-    format!("{} {}", if change.action == Action::Wake { "wake" } else { change.wait.as_str() }, change.object)
+    format!("{} {}", if matches!(change.action, Action::Wake) { "wake" } else { change.wait.as_str() }, change.object)
 }
 
 impl Display {
@@ -143,11 +155,11 @@ impl Display {
     }
 
     /// Returns whether the display shows the event, so that it needs no line of its own.
-    fn absorb(&mut self, event: &Event<'_>) -> bool {
+    fn absorb(&mut self, event: &Event) -> bool {
         match event {
             Event::Applying(..) | Event::Awaiting(..) | Event::Applied(_) => return true,
             Event::Ongoing(change, reason) | Event::Retrying(change, reason) => {
-                drop(self.waits.insert(change.object.to_string(), (*reason).to_owned()))
+                drop(self.waits.insert(change.object.to_string(), reason.clone()))
             }
             Event::Done(change, tally) => {
                 self.bar.set_length(tally.total as u64);
@@ -156,18 +168,8 @@ impl Display {
             }
             _ => return false,
         }
-        let lines = self
-            .waits
-            .iter()
-            .take(WAITS_SHOWN)
-            .map(|(object, reason)| format!("\n  {}", one_line(&format!("{object}: {reason}"))));
-        let more = self
-            .waits
-            .len()
-            .checked_sub(WAITS_SHOWN)
-            .filter(|more| *more > 0)
-            .map(|more| format!("\n  and {more} more"));
-        self.bar.set_message(lines.chain(more).join(""));
+        let waits = self.waits.iter().map(|(object, reason)| format!("{object}: {reason}"));
+        self.bar.set_message(abridged(waits, WAITS_SHOWN).map(|line| format!("\n  {}", one_line(&line))).join(""));
         true
     }
 }

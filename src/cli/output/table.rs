@@ -6,7 +6,7 @@ use console::Style;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Ui, one_line};
+use super::one_line;
 use crate::cli::exit::{Exit, Outcome};
 
 #[derive(Clone, Copy)]
@@ -65,22 +65,12 @@ impl Table {
             let known = self.columns.iter().map(|column| column.key).join(", ");
             return Err(Exit::usage(format!("--column names the unknown column '{unknown}': use {known}")));
         }
-        let shown: Vec<bool> = self
-            .columns
-            .iter()
-            .map(
-                |column| if keys.is_empty() { !column.is_hidden } else { keys.iter().any(|key| is_named(column, key)) },
-            )
-            .collect();
-        self.columns =
-            self.columns.into_iter().zip(&shown).filter(|(_, shown)| **shown).map(|(column, _)| column).collect();
+        let is_shown =
+            |one: &Column| if keys.is_empty() { !one.is_hidden } else { keys.iter().any(|key| is_named(one, key)) };
+        let shown = self.columns.iter().positions(is_shown).collect_vec();
+        self.columns.retain(is_shown);
         for (_, cells) in &mut self.rows {
-            *cells = cells
-                .iter()
-                .zip(&shown)
-                .filter(|(_, shown)| **shown)
-                .map(|(cell, _)| one_line(cell).into_owned())
-                .collect();
+            *cells = shown.iter().map(|index| one_line(&cells[*index]).into_owned()).collect();
         }
         Ok(self)
     }
@@ -95,14 +85,14 @@ impl Table {
         }
     }
 
-    pub(super) fn decorated(&self, ui: &Ui) -> String {
+    pub(super) fn decorated(&self, paint: impl Fn(&Style, &str) -> String) -> String {
         let mut grid = self.grid(self.repeats_first);
         grid.set_header(self.columns.iter().map(|column| column.title));
         grid.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
         let bold = Style::new().bold();
         let styles = std::iter::once(&bold).chain(self.rows.iter().map(|(style, _)| style));
         let body =
-            grid.lines().zip(styles).map(|(line, style)| ui.paint(style, &format!("{}  ", line.trim_end()))).join("\n");
+            grid.lines().zip(styles).map(|(line, style)| paint(style, &format!("{}  ", line.trim_end()))).join("\n");
         let count =
             if self.content.is_empty() { String::new() } else { format!("{} {}", self.rows.len(), self.content) };
         let paragraphs = [one_line(&self.title).into_owned(), body, self.notes.join("\n"), count];

@@ -20,13 +20,7 @@ fn escaped(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&is_unsafe) {
         return text.into();
     }
-    text.chars()
-        .map(
-            |character| {
-                if is_unsafe(character) { character.escape_default().to_string() } else { character.to_string() }
-            },
-        )
-        .collect()
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// How long ago, in the largest unit that fits.

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use console::Style;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -25,8 +25,9 @@ pub struct Manner {
     pub is_verbatim: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Mode {
+    #[default]
     Text,
     KappJson,
     /// stdout gets one JSON document, and stderr the text.
@@ -62,6 +63,7 @@ struct State {
     unshown: String,
 }
 
+#[derive(Default)]
 pub struct Ui {
     program: String,
     mode: Mode,
@@ -107,20 +109,11 @@ impl Ui {
             false if has(&["--json", "--json=true"]) => Mode::KappJson,
             false => Mode::Text,
         };
-        Self {
-            program: program.to_owned(),
-            mode,
-            is_decorated: false,
-            has_colour: false,
-            shows_warnings: true,
-            columns: Vec::new(),
-            format: None,
-            state: Mutex::default(),
-        }
+        Self { program: program.to_owned(), mode, ..Self::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// A reader that has gone away must not stop a run half-way, so a failed write is only noted.
@@ -201,7 +194,7 @@ impl Ui {
     pub fn table(&self, table: Table) -> Outcome {
         let table = table.showing(&self.columns)?;
         if self.is_decorated {
-            self.put(Piece::Paragraph, &table.decorated(self));
+            self.put(Piece::Paragraph, &table.decorated(|style, line| self.paint(style, line)));
         } else if self.mode == Mode::Text {
             self.put(Piece::Paragraph, &table.plain());
         }

@@ -14,8 +14,8 @@ use kube::config::{AuthInfo, AuthProviderConfig, ExecConfig};
 use secrecy::ExposeSecret;
 
 pub(super) use self::oidc::StoredUser;
-use super::ConnectError;
-use super::kubeconfig::is_blank_path;
+use super::authorities::is_blank_path;
+use crate::error::ConnectError;
 
 /// A credential is renewed this long before it expires, so that it does not expire on the way.
 const MARGIN: SignedDuration = SignedDuration::from_secs(1);
@@ -25,6 +25,19 @@ const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_mins(1);
 
 /// A plugin may be waiting for a person to log in, so it gets this many times as long as a request.
 const PLUGIN_PATIENCE: u32 = 5;
+
+/// Why no credential could be had.
+struct Failure {
+    cause: String,
+    /// Another try may succeed.
+    is_transient: bool,
+}
+
+impl<T: Into<String>> From<T> for Failure {
+    fn from(cause: T) -> Self {
+        Self { cause: cause.into(), is_transient: false }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Credential {
@@ -41,7 +54,7 @@ pub(super) struct Certificate {
 }
 
 impl Credential {
-    fn of_token(token: &str, expiry: Option<Timestamp>) -> Result<Self, String> {
+    fn of_token(token: &str, expiry: Option<Timestamp>) -> Result<Self, Failure> {
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()))
             .map_err(|_| "the token has a line break or another control character in it")?;
         bearer.set_sensitive(true);
@@ -89,22 +102,20 @@ impl Source {
 
     /// `was_refused` says that the server no longer takes the last credential, whatever its expiry.
     pub async fn obtain(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, ConnectError> {
-        match self {
-            Self::Token(token) => Credential::of_token(token, None)
-                .map_err(|cause| ConnectError::new("Using the kubeconfig's token", cause)),
-            Self::TokenFile { path, last_read } => read_token(path, last_read)
-                .map_err(|cause| ConnectError::new(format!("Reading the token file {path}"), cause)),
-            Self::Plugin(config) => {
-                plugin::run(config, timeout.saturating_mul(PLUGIN_PATIENCE)).await.map_err(|cause| {
-                    let program = config.command.as_deref().unwrap_or_default();
-                    ConnectError::new(format!("Running the credential plugin '{program}'"), cause)
-                })
+        let (doing, outcome) = match self {
+            Self::Token(token) => ("Using the kubeconfig's token".into(), Credential::of_token(token, None)),
+            Self::TokenFile { path, last_read } => {
+                (format!("Reading the token file {path}"), read_token(path, last_read))
             }
-            Self::Oidc(provider) => provider
-                .credential(was_refused, timeout)
-                .await
-                .map_err(|cause| ConnectError::new("Refreshing the kubeconfig's OIDC token", cause)),
-        }
+            Self::Plugin(config) => (
+                format!("Running the credential plugin '{}'", config.command.as_deref().unwrap_or_default()),
+                plugin::run(config, timeout.saturating_mul(PLUGIN_PATIENCE)).await,
+            ),
+            Self::Oidc(provider) => {
+                ("Refreshing the kubeconfig's OIDC token".into(), provider.credential(was_refused, timeout).await)
+            }
+        };
+        outcome.map_err(|Failure { cause, is_transient }| ConnectError { doing, cause, is_transient })
     }
 }
 
@@ -124,7 +135,7 @@ fn drop_blanks(user: &mut AuthInfo) {
 }
 
 /// A file may be removed once it has been read, to limit its exposure.
-fn read_token(path: &str, last_read: &mut Option<String>) -> Result<Credential, String> {
+fn read_token(path: &str, last_read: &mut Option<String>) -> Result<Credential, Failure> {
     let token = match std::fs::read_to_string(path) {
         Ok(token) if !token.trim().is_empty() => last_read.insert(token),
         Ok(_) => last_read.as_ref().ok_or("it is empty; write the token to it, or correct the kubeconfig")?,

@@ -13,8 +13,8 @@ use reqwest::{Certificate, Client, RequestBuilder};
 use serde_json::Value;
 use tower::BoxError;
 
-use super::Credential;
-use crate::cluster::kubeconfig::authorities;
+use super::{Credential, Failure};
+use crate::cluster::authorities::authorities;
 use crate::diff::to_yaml;
 use crate::object::json::{put, text};
 use crate::{manifest, web};
@@ -34,7 +34,7 @@ pub(in crate::cluster) struct Provider {
 }
 
 impl Provider {
-    pub(super) async fn credential(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, String> {
+    pub(super) async fn credential(&mut self, was_refused: bool, timeout: Duration) -> Result<Credential, Failure> {
         if let Some(valid) = self.current().filter(|current| !was_refused && !current.has_expired()) {
             return Ok(valid);
         }
@@ -44,7 +44,7 @@ impl Provider {
         }
         // A provider may honour each refresh token only once. A kubeconfig that is read-only still serves this run.
         let _ = self.save();
-        self.current().filter(|_| reply["id_token"].is_string()).ok_or("the provider sent no ID token".to_owned())
+        self.current().filter(|_| reply["id_token"].is_string()).ok_or("the provider sent no ID token".into())
     }
 
     fn setting(&self, name: &str) -> Option<&str> {
@@ -59,13 +59,15 @@ impl Provider {
         Credential::of_token(token, expiry).ok()
     }
 
-    async fn refresh(&self, timeout: Duration) -> Result<Value, String> {
+    async fn refresh(&self, timeout: Duration) -> Result<Value, Failure> {
         let required = |name: &str| self.setting(name).ok_or_else(|| format!("there is no {name}; log in again"));
         let (refresh_token, issuer, id) =
             (required(REFRESH_TOKEN)?, required("idp-issuer-url")?, required("client-id")?);
         let client = self.client(timeout).map_err(|error| format!("its idp-certificate-authority: {error}"))?;
         let discovery = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-        let endpoints = ask(client.get(discovery)).await.map_err(|cause| format!("{issuer}: {cause}"))?;
+        let endpoints = ask(client.get(discovery))
+            .await
+            .map_err(|failure| Failure { cause: format!("{issuer}: {}", failure.cause), ..failure })?;
         let post = || client.post(text(&endpoints["token_endpoint"]));
         let mut form = vec![("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
         // Providers differ in where they want the secret, and a refused request spends no token.
@@ -77,7 +79,9 @@ impl Provider {
             form.push(("client_secret", secret));
         }
         form.push(("client_id", id));
-        ask(post().form(&form)).await.map_err(|cause| format!("{issuer}: {cause}; log in again"))
+        ask(post().form(&form))
+            .await
+            .map_err(|failure| Failure { cause: format!("{issuer}: {}; log in again", failure.cause), ..failure })
     }
 
     fn client(&self, timeout: Duration) -> Result<Client, BoxError> {
@@ -116,14 +120,15 @@ impl Provider {
 }
 
 /// Of a refusal only the standard code is kept, since its description may quote a token.
-async fn ask(request: RequestBuilder) -> Result<Value, String> {
-    let response = request.send().await.map_err(web::cause)?;
+async fn ask(request: RequestBuilder) -> Result<Value, Failure> {
+    let response = request.send().await.map_err(|error| Failure { cause: web::cause(error), is_transient: true })?;
     let status = response.status();
     match response.json::<Value>().await {
         Ok(reply) if status.is_success() => Ok(reply),
-        Err(_) if status.is_success() => Err("the answer is not JSON".to_owned()),
+        Err(_) if status.is_success() => Err("the answer is not JSON".into()),
         reply => {
-            Err(format!("it answered {status} {}", text(&reply.unwrap_or_default()["error"])).trim_end().to_owned())
+            let cause = format!("it answered {status} {}", text(&reply.unwrap_or_default()["error"]));
+            Err(Failure { cause: cause.trim_end().to_owned(), is_transient: status.is_server_error() || status == 429 })
         }
     }
 }

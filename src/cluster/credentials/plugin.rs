@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::{Certificate, Credential};
+use super::{Certificate, Credential, Failure};
+use crate::setting::REQUEST_TIMEOUT;
 
 #[derive(Deserialize)]
 struct Reply {
@@ -26,7 +27,7 @@ struct Status {
     client_key_data: Option<String>,
 }
 
-pub(super) async fn run(config: &ExecConfig, patience: Duration) -> Result<Credential, String> {
+pub(super) async fn run(config: &ExecConfig, patience: Duration) -> Result<Credential, Failure> {
     let child = command(config).spawn().map_err(|error| {
         format!(
             "{error}; {}",
@@ -35,10 +36,10 @@ pub(super) async fn run(config: &ExecConfig, patience: Duration) -> Result<Crede
     })?;
     let output = tokio::time::timeout(patience, child.wait_with_output())
         .await
-        .map_err(|_| format!("it gave no answer in {patience:?}; log in first, or raise --request-timeout"))?
+        .map_err(|_| format!("it gave no answer in {patience:?}; log in first, or raise {REQUEST_TIMEOUT}"))?
         .map_err(|error| error.to_string())?;
     if !output.status.success() {
-        return Err(output.status.to_string());
+        return Err(Failure { cause: output.status.to_string(), is_transient: true });
     }
     // The parser's message may quote the token.
     let Reply { status } = serde_json::from_slice(&output.stdout).map_err(|_| "it did not print an ExecCredential")?;
@@ -47,7 +48,7 @@ pub(super) async fn run(config: &ExecConfig, patience: Duration) -> Result<Crede
     let certificate = chain.zip(key).map(|(chain, key)| Certificate { chain, key });
     match token {
         Some(token) => Ok(Credential { certificate, ..Credential::of_token(&token, status.expiration_timestamp)? }),
-        None if certificate.is_none() => Err("it gave neither a token nor a certificate with its key".to_owned()),
+        None if certificate.is_none() => Err("it gave neither a token nor a certificate with its key".into()),
         None => Ok(Credential { certificate, expiry: status.expiration_timestamp, ..Credential::default() }),
     }
 }

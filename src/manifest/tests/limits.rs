@@ -1,10 +1,12 @@
 use std::io;
 
 use super::{assert_mentions, parse_error, read_error, read_errors, text_source, values};
+use crate::manifest::budget::{Budget, Meter};
 use crate::manifest::error::Problem;
 use crate::manifest::input::read_all;
-use crate::manifest::limits::{Budget, MIB, Meter};
-use crate::manifest::{MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES, Source, text};
+use crate::manifest::limits::MIB;
+use crate::manifest::limits::{MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES};
+use crate::manifest::{Source, text};
 
 fn nested(depth: usize) -> String {
     "[".repeat(depth) + &"]".repeat(depth)

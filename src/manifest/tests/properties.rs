@@ -4,7 +4,7 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::{parse, values};
-use crate::manifest::limits::{Budget, Meter};
+use crate::manifest::budget::{Budget, Meter};
 use crate::manifest::split::Part;
 use crate::manifest::yaml;
 

@@ -6,8 +6,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use super::{assert_mentions, config_map, read, read_error, read_names, text_source};
-use crate::manifest::limits::{Budget, MIB};
-use crate::manifest::{MAX_INPUT_BYTES, Source, download};
+use crate::manifest::budget::Budget;
+use crate::manifest::limits::{MAX_INPUT_BYTES, MIB};
+use crate::manifest::{Source, download};
 
 /// A folder in which each file holds a ConfigMap whose name is the file's path.
 fn folder_with(files: &[&str]) -> TempDir {
@@ -157,4 +158,13 @@ async fn an_endless_download_is_cut_off() {
     let budget = Budget::default();
     budget.spend_input(MAX_INPUT_BYTES - MIB).unwrap();
     assert_mentions(&download::get(&url, &budget).await.map(drop).unwrap_err().to_string(), &["256 MiB"]);
+}
+
+#[test]
+fn debug_shows_no_value_and_no_credential() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {key: hunter2}}";
+    let urls = ["https://me:hunter2@example.com/a.yaml", "https://example.com/a?token=hunter2", "http://me:hunter2@["];
+    let sources = urls.map(|url| url.parse::<Source>().unwrap());
+    let shown = format!("{sources:#?} {:?} {:?}", text_source(secret), crate::manifest::parse("input", secret));
+    assert!(!shown.contains("hunter2") && shown.contains("https://example.com/a.yaml"), "{shown}");
 }

@@ -15,6 +15,7 @@ use crate::rules::{Location, Rules};
 
 /// A field that someone else set to a value other than the manifest's.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Drift {
     /// Such as `spec.template.spec.containers[name=main].image`.
     pub path: String,
@@ -111,22 +112,14 @@ impl<'a> Ownership<'a> {
     fn after_apply(&self) -> Value {
         let others = set::union(self.others().map(FieldManager::fields));
         let all = set::union(self.live.managers().iter().map(FieldManager::fields));
-        predict::apply(
-            self.desired,
-            self.live.value(),
-            predict::Sets { declared: &self.declared, others: &others, all: &all },
-            self.same_input,
-        )
+        let sets = predict::Sets { declared: &self.declared, others: &others, all: &all };
+        predict::apply(self.desired, self.live.value(), sets, self.same_input)
     }
 
     fn cleared(&self, mut result: Value) -> Value {
         self.removals.iter().rev().for_each(|place| place.remove(&mut result));
-        removals::clear_contradictions(
-            &mut result,
-            self.live,
-            self.desired,
-            &set::union(self.others().map(FieldManager::fields)),
-        );
+        let others = set::union(self.others().map(FieldManager::fields));
+        removals::clear_contradictions(&mut result, self.live, self.desired, &others);
         result
     }
 

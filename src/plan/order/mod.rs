@@ -4,145 +4,95 @@ mod removals;
 mod tiers;
 mod upserts;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use clap::ValueEnum;
-use itertools::Itertools;
+use std::collections::{HashMap, HashSet};
 
 pub(super) use self::tiers::{may_serve, needs_a_controller};
 pub(crate) use self::upserts::backends;
-use super::graph::{Builder, Graph, Step, Strength};
-use super::removal::Removal;
-use super::{Action, Change, Cycle, Membership, Plan, Problem, Wait};
-use crate::object::{Gap, Object, kinds};
+use super::graph::{Builder, Graph, Phase, Step, Strength};
+use super::{Action, Change, Plan, Prune, Wait};
+use crate::error::{Error, Problem};
+use crate::object::{Object, kinds};
 use crate::rules::{ChangeRule, Rules, Side};
 
-/// When a deploy removes what left the input.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum Prune {
-    /// Once all else is applied and ready
-    #[default]
-    After,
-    /// First, to free a port or a host name
-    Before,
-}
+/// Gives the plan its graph, and drops the waits that neither the caller nor a later step needs.
+pub(super) fn order(plan: &mut Plan, prune: Prune, wait: bool) -> Result<(), Error> {
+    let changes = &plan.changes;
+    let last_roots: Vec<&str> =
+        changes.iter().filter(|change| change.is_last()).map(|change| change.object.uid()).collect();
+    let goes_last = |change: &Change| {
+        change.is_last() || (change.is_cascade() && root_uid(change).is_some_and(|uid| last_roots.contains(&uid)))
+    };
+    let (last, main): (Vec<usize>, Vec<usize>) = (0..changes.len()).partition(|index| goes_last(&changes[*index]));
+    let mut orderer = Orderer { changes, included: Vec::new(), builder: Builder::new(changes) };
 
-pub(crate) enum OrderError {
-    Rule(Problem),
-    Cycle(Cycle),
-}
+    // The Namespace has the app's label, by which a second run finds it if this one dies before it has a record.
+    let holds_record = |change: &Change| {
+        matches!(change.action, Action::Create(_))
+            && change.object.is(kinds::NAMESPACE)
+            && plan.app.record.as_ref().is_some_and(|record| change.object.contains(record))
+    };
+    if let Some(index) = changes.iter().position(holds_record) {
+        orderer.builder.add(Step::ApplyEarly(index));
+    }
+    orderer.begin(Phase::Main, main);
+    orderer.follow_change_rules(&plan.rules)?;
+    orderer.tie_cascades();
+    orderer.order_prune(prune);
+    orderer.order_upserts();
+    orderer.order_webhooks();
+    orderer.order_deletes(&plan.unsearched);
+    orderer.begin(Phase::Final, last);
+    orderer.order_final(!plan.handed_over().is_empty());
+    plan.graph = orderer.builder.finish().map_err(Error::Cycle)?;
 
-/// The parts of a plan, before they are put in order.
-pub(crate) struct Draft {
-    pub upserts: Vec<Change>,
-    pub removal: Removal,
-    pub unsearched: Vec<Gap>,
-    pub rules: Arc<Rules>,
-    pub membership: Membership,
-    pub prune: Prune,
-    /// Whether to wait for readiness and for deletions.
-    pub wait: bool,
-    pub wait_for_dependents: bool,
-}
-
-impl Draft {
-    /// A plan that only removes, and waits for all of it.
-    pub fn of_removal(removal: Removal, rules: Arc<Rules>, membership: Membership) -> Self {
-        Self {
-            upserts: Vec::new(),
-            removal,
-            unsearched: Vec::new(),
-            rules,
-            membership,
-            prune: Prune::After,
-            wait: true,
-            wait_for_dependents: true,
+    let needed = awaited_by_others(&plan.graph, changes);
+    for (index, change) in plan.changes.iter_mut().enumerate() {
+        let is_wanted = if change.is_cascade() { plan.awaits_dependents } else { wait };
+        if !is_wanted && !needed.contains(&index) && !matches!(change.action, Action::Wake) {
+            change.wait = Wait::None;
         }
     }
-
-    pub fn order(self) -> Result<Plan, OrderError> {
-        let Removal { changes: removals, mut kept, refusals, warnings } = self.removal;
-        let mut changes: Vec<Change> = self.upserts.into_iter().chain(removals).collect();
-        changes.retain(|change| self.wait || change.action != Action::Await);
-        changes.sort_by(|one, other| one.object.sort_key().cmp(&other.object.sort_key()));
-        kept.sort_by(|one, other| one.object.sort_key().cmp(&other.object.sort_key()));
-
-        let last_roots: Vec<&str> =
-            changes.iter().filter(|change| change.is_last()).map(|change| change.object.uid()).collect();
-        let goes_last = |change: &Change| {
-            let root = change.cause.as_ref().and_then(|cause| cause.root.as_ref());
-            change.is_last()
-                || (change.action == Action::Cascade && root.is_some_and(|root| last_roots.contains(&root.uid())))
-        };
-        let (last, main): (Vec<usize>, Vec<usize>) = (0..changes.len()).partition(|index| goes_last(&changes[*index]));
-        let graph = Orderer::new(&changes, main).build(&self.rules, self.prune, &self.unsearched)?;
-        let mut final_check = Builder::new(&changes, &[]);
-        final_check.check(last.iter().copied().filter(|index| changes[*index].is_last()).collect(), true, &[]);
-        let final_check = final_check.finish().map_err(OrderError::Cycle)?;
-        let final_graph = Orderer::new(&changes, last).build_final().map_err(OrderError::Cycle)?;
-
-        let needed = awaited_by_others(&graph, &changes);
-        for (change, needed) in changes.iter_mut().zip(needed) {
-            let unwanted = !self.wait || (change.action == Action::Cascade && !self.wait_for_dependents);
-            if unwanted && !needed && change.action != Action::Wake {
-                change.wait = Wait::None;
-            }
-        }
-        let Self { unsearched, rules, membership, .. } = self;
-        Ok(Plan { changes, kept, unsearched, refusals, warnings, rules, membership, graph, final_check, final_graph })
-    }
+    Ok(())
 }
 
-/// The waits that `--wait=false` cannot drop: a later step would fail or strand a finalizer.
-fn awaited_by_others(graph: &Graph, changes: &[Change]) -> Vec<bool> {
-    let mut needed = vec![false; changes.len()];
-    let defined: Vec<_> =
-        changes.iter().map(|change| change.object.kind()).filter(|kind| kind.is_custom()).unique().collect();
-    for node in graph.node_indices() {
-        if let Step::Wait(index) = graph[node] {
-            let change = &changes[index];
-            let is_in_use = change.object.defined_kind().is_some_and(|kind| defined.contains(&&kind));
-            let matters = change.action == Action::Delete || (change.side() == Side::Upsert && is_in_use);
-            let ends_a_kind = change.action == Action::Delete && change.object.is(kinds::CRD);
-            needed[index] = ends_a_kind || (matters && graph.neighbors(node).next().is_some());
-        }
-    }
-    needed
+/// The changes whose waits cannot be dropped, because a later step would fail or strand a finalizer.
+fn awaited_by_others(graph: &Graph, changes: &[Change]) -> HashSet<usize> {
+    let used: HashSet<_> = changes.iter().map(|change| change.object.kind()).filter(|kind| kind.is_custom()).collect();
+    let needed = |node| {
+        let (Phase::Main, Step::Wait(index)) = graph[node] else { return None };
+        let change = &changes[index];
+        let is_in_use = change.object.defined_kind().is_some_and(|kind| used.contains(&kind));
+        let matters = change.is_delete() || (change.side() == Side::Upsert && is_in_use);
+        let ends_a_kind = change.is_delete() && change.object.is(kinds::CRD);
+        (ends_a_kind || (matters && graph.neighbors(node).next().is_some())).then_some(index)
+    };
+    graph.node_indices().filter_map(needed).collect()
 }
 
 struct Orderer<'a> {
     changes: &'a [Change],
+    /// The changes of the phase at hand.
     included: Vec<usize>,
     builder: Builder<'a>,
 }
 
-impl<'a> Orderer<'a> {
-    fn new(changes: &'a [Change], included: Vec<usize>) -> Self {
-        Self { changes, builder: Builder::new(changes, &included), included }
+impl Orderer<'_> {
+    fn begin(&mut self, phase: Phase, changes: Vec<usize>) {
+        self.builder.begin(phase, &changes);
+        self.included = changes;
     }
 
     fn select(&self, test: impl Fn(&Change) -> bool) -> Vec<usize> {
         self.included.iter().copied().filter(|index| test(&self.changes[*index])).collect()
     }
 
-    fn build(mut self, rules: &Rules, prune: Prune, unsearched: &[Gap]) -> Result<Graph, OrderError> {
-        self.follow_change_rules(rules).map_err(OrderError::Rule)?;
-        self.tie_cascades();
-        self.order_prune(prune);
-        self.order_upserts();
-        self.order_webhooks();
-        self.order_deletes(unsearched);
-        self.builder.finish().map_err(OrderError::Cycle)
-    }
-
     fn follow_change_rules(&mut self, rules: &Rules) -> Result<(), Problem> {
-        let subjects = self.select(|change| {
+        let ordered = self.select(|change| {
             is_write(change)
-                || (change.side() == Side::Delete && change.cause.is_none() && change.detach_from.is_empty())
+                || (change.side() == Side::Delete && change.cause().is_none() && change.detached_owners().is_empty())
         });
         let mut by_rule: Vec<(ChangeRule, Vec<usize>)> = Vec::new();
-        for &index in &subjects {
+        for &index in &ordered {
             let change = &self.changes[index];
             let own_rules =
                 rules.change_rules(&change.object).map_err(|message| Problem::about(&change.object, message))?;
@@ -157,7 +107,7 @@ impl<'a> Orderer<'a> {
             return Ok(());
         }
         let mut groups: HashMap<(String, Side), Vec<usize>> = HashMap::new();
-        for &index in &subjects {
+        for &index in &ordered {
             let change = &self.changes[index];
             for group in
                 rules.change_groups(&change.object).map_err(|message| Problem::about(&change.object, message))?
@@ -178,9 +128,9 @@ impl<'a> Orderer<'a> {
 }
 
 fn is_write(change: &Change) -> bool {
-    matches!(change.action, Action::Create | Action::Update | Action::Replace | Action::Exists)
+    matches!(change.action, Action::Create(_) | Action::Update(_) | Action::Replace(_) | Action::Exists)
 }
 
 fn root_uid(change: &Change) -> Option<&str> {
-    change.cause.as_ref()?.root.as_ref().map(Object::uid)
+    change.root().map(Object::uid)
 }

@@ -3,33 +3,38 @@
 use std::collections::{HashMap, HashSet};
 
 use super::tiers::{self, Tier};
-use super::{Orderer, Prune, is_write, root_uid};
+use super::{Orderer, is_write, root_uid};
 use crate::object::{Gap, Object, kinds};
-use crate::plan::graph::{Graph, Strength};
-use crate::plan::{Action, Change, Cycle, Timing};
+use crate::plan::graph::{Step, Strength};
+use crate::plan::{Action, Change, Prune, Timing};
 use crate::rules::annotations::DISABLE_DEFAULT_ORDER;
 
 impl Orderer<'_> {
-    pub(super) fn build_final(mut self) -> Result<Graph, Cycle> {
+    /// A last look for collateral, then the hand-over, then the anchors, and then whatever the caller can still reach.
+    pub(super) fn order_final(&mut self, hands_over: bool) {
         self.tie_cascades();
+        let last = self.select(Change::is_last);
+        let check = self.builder.check(last.clone(), true, &last);
         let [anchors, rest] = [Timing::Anchor, Timing::Last]
-            .map(|timing| self.builder.applies(&self.select(|change| change.timing == timing)));
+            .map(|timing| self.builder.applies(&self.select(|change| change.timing() == timing)));
+        let hand_over: Vec<_> = hands_over.then(|| self.builder.add(Step::HandOver)).into_iter().collect();
+        self.builder.link(&check, &hand_over, Strength::Required, "");
+        self.builder.link(&hand_over, &anchors, Strength::Required, "");
         self.builder.link(&anchors, &rest, Strength::Required, "the caller's access");
-        self.builder.finish()
     }
 
     /// These changes, and the dependents that need no other deletion in order to go.
     pub(super) fn with_cascades(&self, roots: &[usize]) -> Vec<usize> {
         let mut going: HashSet<&str> =
-            roots.iter().filter_map(|index| self.changes[*index].doomed()).map(Object::uid).collect();
-        let mut cascades = self.select(|change| {
-            change.action == Action::Cascade && root_uid(change).is_some_and(|uid| going.contains(uid))
-        });
+            roots.iter().filter_map(|index| self.changes[*index].deleted()).map(Object::uid).collect();
+        let mut cascades =
+            self.select(|change| change.is_cascade() && root_uid(change).is_some_and(|uid| going.contains(uid)));
         going.extend(cascades.iter().map(|index| self.changes[*index].object.uid()));
-        let doomed: HashSet<&str> = self.changes.iter().filter_map(Change::doomed).map(Object::uid).collect();
+        let deleted: HashSet<&str> = self.changes.iter().filter_map(Change::deleted).map(Object::uid).collect();
         let waits_for_more = |index: &usize, going: &HashSet<&str>| {
-            self.changes[*index].object.owners().any(|owner| doomed.contains(owner.uid) && !going.contains(owner.uid))
+            self.changes[*index].object.owners().any(|owner| deleted.contains(owner.uid) && !going.contains(owner.uid))
         };
+        // A dependent with another owner that goes later cannot go yet, and nor can its own dependents.
         loop {
             let held: Vec<usize> = cascades.extract_if(.., |index| waits_for_more(index, &going)).collect();
             if held.is_empty() {
@@ -42,20 +47,22 @@ impl Orderer<'_> {
     /// A dependent is awaited once its root is deleted, and no owner is deleted before what stays has let go of it.
     pub(super) fn tie_cascades(&mut self) {
         let by_uid: HashMap<&str, usize> =
-            self.included.iter().filter_map(|index| Some((self.changes[*index].doomed()?.uid(), *index))).collect();
-        for index in self.select(|change| change.action == Action::Cascade) {
+            self.included.iter().filter_map(|index| Some((self.changes[*index].deleted()?.uid(), *index))).collect();
+        for index in self.select(|change| change.is_cascade()) {
             let root: Vec<usize> =
                 root_uid(&self.changes[index]).and_then(|uid| by_uid.get(uid)).copied().into_iter().collect();
             self.builder.link(&self.builder.applies(&root), &self.builder.applies(&[index]), Strength::Required, "");
         }
-        let detaching = self.select(|change| !change.detach_from.is_empty());
+        let detaching = self.select(|change| !change.detached_owners().is_empty());
         self.builder.order(&detaching, &self.select(destroys), Strength::Required, "detaching what stays");
     }
 
     pub(super) fn order_prune(&mut self, prune: Prune) {
-        let upserts = self.select(|change| is_write(change) || matches!(change.action, Action::Await | Action::Skip));
-        let removals = self
-            .select(|change| matches!(change.action, Action::Delete | Action::Orphan) && change.detach_from.is_empty());
+        let upserts =
+            self.select(|change| is_write(change) || matches!(change.action, Action::Await(_) | Action::Skip(_)));
+        let removals = self.select(|change| {
+            matches!(change.action, Action::Delete(_) | Action::Orphan(_)) && change.detached_owners().is_empty()
+        });
         let ruled_early = self.builder.before_any(&upserts);
         let (early, late): (Vec<usize>, Vec<usize>) = removals
             .into_iter()
@@ -66,7 +73,7 @@ impl Orderer<'_> {
         let destroying = |indices: &[usize]| {
             indices.iter().copied().filter(|index| destroys(&self.changes[*index])).collect::<Vec<_>>()
         };
-        let first = [destroying(&early), self.select(|change| change.action == Action::Replace)].concat();
+        let first = [destroying(&early), self.select(|change| matches!(change.action, Action::Replace(_)))].concat();
         let guarded = if upserts.is_empty() { self.included.clone() } else { first.clone() };
         self.builder.check(first, false, &guarded);
         let check = self.builder.check(destroying(&late), false, &late);
@@ -80,22 +87,17 @@ impl Orderer<'_> {
                 || object.is_any(kinds::ROLES)
                 || object.is_any(kinds::BINDINGS)
         };
-        let installs = self.select(|change| change.action == Action::Delete && change.object.is_any(kinds::CARVEL));
-        self.builder.order(
-            &installs,
-            &self.select(|change| change.action == Action::Delete && is_grant(&change.object)),
-            Strength::Preferred,
-            "packages",
-        );
+        let installs = self.select(|change| change.is_delete() && change.object.is_any(kinds::CARVEL));
+        let grants = self.select(|change| change.is_delete() && is_grant(&change.object));
+        self.builder.order(&installs, &grants, Strength::Preferred, "packages");
 
         let tiers = tiers::assign(self.changes);
         let in_tiers = |test: &dyn Fn(Tier) -> bool| {
             self.included.iter().copied().filter(|index| tiers[*index].is_some_and(test)).collect::<Vec<_>>()
         };
-        let waves: Vec<(Tier, Vec<usize>, Vec<usize>)> = Tier::ALL
-            .into_iter()
-            .map(|tier| (tier, in_tiers(&|other| other == tier), in_tiers(&|other| other > tier)))
-            .collect();
+        let wave = |&tier| (tier, in_tiers(&|other| other == tier), in_tiers(&|other| other > tier));
+        let waves: Vec<(Tier, Vec<usize>, Vec<usize>)> =
+            <Tier as strum::VariantArray>::VARIANTS.iter().map(wave).collect();
         let (mut checks, mut follows_a_wave) = (Vec::new(), false);
         for (tier, wave, _) in &waves {
             let roots: Vec<usize> = wave.iter().copied().filter(|index| destroys(&self.changes[*index])).collect();
@@ -109,12 +111,11 @@ impl Orderer<'_> {
             let mut later = self.builder.applies(&later);
             later.extend(checks.iter().filter(|(checked, _)| *checked > tier).map(|(_, check)| *check));
             // The server can take seconds over a large CRD, and needs nothing of the app for it.
-            let (unaided, aided): (Vec<usize>, Vec<usize>) = self
-                .with_cascades(&wave)
-                .into_iter()
-                .partition(|index| goes_unaided(&self.changes[*index], unsearched));
+            let is_unaided = |index: &usize| goes_unaided(&self.changes[*index], unsearched);
+            let (unaided, aided): (Vec<usize>, Vec<usize>) =
+                self.with_cascades(&wave).into_iter().partition(is_unaided);
             let earlier = [self.builder.applies(&unaided), self.builder.waits(&aided)].concat();
-            self.builder.link(&earlier, &later, Strength::Preferred, tier.title());
+            self.builder.link(&earlier, &later, Strength::Preferred, tier.into());
         }
     }
 }
@@ -122,7 +123,7 @@ impl Orderer<'_> {
 /// Whether it is a CRD that needs no backend in order to go: its instances are known, and have gone before it.
 fn goes_unaided(change: &Change, unsearched: &[Gap]) -> bool {
     let crd = &change.object;
-    change.action == Action::Delete
+    change.is_delete()
         && !crd.is_terminating()
         && crd.defined_kind().is_some_and(|kind| unsearched.iter().all(|gap| !gap.hides_kind(&kind)))
         && crd.spec()["conversion"]["strategy"] != "Webhook"
@@ -130,5 +131,5 @@ fn goes_unaided(change: &Change, unsearched: &[Gap]) -> bool {
 }
 
 fn destroys(change: &Change) -> bool {
-    matches!(change.action, Action::Delete | Action::Replace)
+    matches!(change.action, Action::Delete(_) | Action::Replace(_))
 }

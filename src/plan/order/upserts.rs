@@ -8,8 +8,8 @@ use super::{Orderer, is_write};
 use crate::object::Object;
 use crate::object::json::{items, text};
 use crate::object::kinds::{self, Kind};
-use crate::plan::fit::selects;
 use crate::plan::graph::Strength;
+use crate::plan::render::selects;
 use crate::plan::{Action, Change};
 use crate::rules::Side;
 use crate::rules::annotations::DISABLE_DEFAULT_ORDER;
@@ -61,18 +61,14 @@ impl Orderer<'_> {
     pub(super) fn order_webhooks(&mut self) {
         let is_hook = |object: &Object| object.is_any(kinds::WEBHOOKS) || object.is(kinds::API_SERVICE);
         let hooks = self.select(|change| {
-            change.action == Action::Create
+            matches!(change.action, Action::Create(_))
                 && is_hook(&change.object)
                 && !change.object.has_annotation(DISABLE_DEFAULT_ORDER)
         });
-        let others =
-            self.select(|change| is_write(change) && change.action != Action::Exists && !is_hook(&change.object));
-        self.builder.link(
-            &self.builder.applies(&others),
-            &self.builder.applies(&hooks),
-            Strength::Preferred,
-            "writing the backends",
-        );
+        let others = self
+            .select(|change| is_write(change) && !matches!(change.action, Action::Exists) && !is_hook(&change.object));
+        let (written, writes) = (self.builder.applies(&others), self.builder.applies(&hooks));
+        self.builder.link(&written, &writes, Strength::Preferred, "writing the backends");
         // One that guards Pods would keep its own backend from being created.
         for hook in hooks.into_iter().filter(|hook| guards_pods(&self.changes[*hook].object)) {
             let services = self.select(|change| serves(&change.object, &self.changes[hook].object));

@@ -1,23 +1,31 @@
-//! The one planner behind delete, prune and replace: what goes, what stays, and what needs the user's word.
+//! What a delete, a prune or a replace removes, what stays, and what needs the user's word.
 
+mod access;
 mod consent;
 mod leftovers;
 
 use std::collections::{HashMap, HashSet};
+use std::iter::repeat;
 
 use itertools::Itertools;
 
-use self::consent::Reprieves;
-pub use self::consent::{Consent, Refusal};
-use super::fallout::{Fallout, Link, Subject, World};
+use self::consent::Exemptions;
+
+use super::cascade::{Cascade, Link, OwnerGraph};
 use super::order::{may_serve, needs_a_controller};
-use super::{Action, Cause, Change, Problem};
+use super::select::Selection;
+use super::snapshot::{ask, gather};
+use super::{Action, AppInfo, Cause, Change, Delete, DeleteOptions, Question, Request, Snapshot, Timing, Unplanned};
+use crate::error::Refusal;
 use crate::object::json::text;
 use crate::object::{Object, Survey, kinds};
-use crate::status::blockers::foreign_finalizers;
+use crate::rules::Consent;
+use crate::setting::DELETE_VOLUMES;
+use crate::status::blockers::{foreign_finalizers, is_scaled_to_zero};
 
 /// An object that stays.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Kept {
     /// The live object.
     pub object: Object,
@@ -25,129 +33,154 @@ pub struct Kept {
     pub reason: String,
 }
 
-pub(crate) struct Request<'a> {
-    pub subject: Subject<'a>,
-    pub survey: &'a Survey,
-    /// The objects that leave the app.
-    pub targets: &'a [Object],
+pub(super) struct Remover<'a> {
+    snapshot: &'a Snapshot,
+    app: &'a AppInfo,
+    survey: &'a Survey,
+    input: &'a [Object],
+    leaving: &'a [Object],
+    excluded: &'a [Object],
     /// The live objects that are deleted only to be created again.
-    pub replaced: &'a [Object],
-    /// The manifests of a deploy, which keep their Namespaces and CRDs.
-    pub wanted: &'a [Object],
-    pub consent: Consent,
-    /// A filter hides some members, so a container that has to stay remains the app's.
-    pub partial: bool,
-    /// Release everything instead of deleting it.
-    pub forget: bool,
+    replaced: &'a [Object],
+    consent: Consent,
+    /// `None` for a deploy.
+    delete: Option<&'a DeleteOptions>,
 }
 
-#[derive(Default)]
-pub(crate) struct Removal {
+pub(super) struct Removal {
     pub changes: Vec<Change>,
     pub kept: Vec<Kept>,
     pub refusals: Vec<Refusal>,
     pub warnings: Vec<String>,
 }
 
-impl<'a> Request<'a> {
-    pub fn plan(&self) -> Result<Removal, Vec<Problem>> {
-        let world = World::new(self.survey).keeping(self.wanted);
-        let mut reprieves = self.declared_reprieves()?;
+impl<'a> Remover<'a> {
+    pub fn new(
+        request: &'a Request,
+        snapshot: &'a Snapshot,
+        survey: &'a Survey,
+        selection: &'a Selection,
+        replaced: &'a [Object],
+    ) -> Self {
+        let Selection { input, leaving, excluded, .. } = selection;
+        let (consent, delete) = (request.options().consent, request.delete());
+        Self { snapshot, app: &snapshot.app, survey, input, leaving, excluded, replaced, consent, delete }
+    }
+
+    pub fn plan(&self) -> Result<Removal, Unplanned> {
+        let owners = OwnerGraph::new(self.survey).keeping(self.input);
+        let mut exemptions = self.declared_exemptions()?;
         loop {
-            let deleted = self.targets.iter().filter(|target| !reprieves.contains_key(target.uid()));
+            let deleted = self.leaving.iter().filter(|target| !exemptions.contains_key(target.uid()));
             let mut roots: Vec<&Object> = deleted.chain(self.replaced).collect();
-            let claims = self.leftover_claims(&roots, &world);
-            roots.extend(claims.iter().filter(|claim| self.consent.volumes && !reprieves.contains_key(claim.uid())));
-            let garbage = self.garbage(&roots, &world);
+            let claims = self.leftover_claims(&roots, &owners);
+            roots.extend(claims.iter().filter(|claim| self.consent.volumes && !exemptions.contains_key(claim.uid())));
+            let garbage = self.garbage(&roots, &owners);
             roots.extend(&garbage);
             let garbage: HashSet<&str> = garbage.into_iter().map(Object::uid).collect();
-            let fallout = world.fallout(&roots, &HashSet::new(), self.subject);
-            let known = reprieves.len();
-            let refusals = self.judge(&roots, &garbage, &fallout, &mut reprieves);
+            let cascade = owners.cascade(&roots, &HashSet::new(), self.app);
+            let known = exemptions.len();
+            let refusals = self.judge(&roots, &garbage, &cascade, &mut exemptions);
             // An object that stays may in turn keep its own Namespace or CRD.
-            if reprieves.len() == known {
-                let mut removal = Removal { refusals, ..Removal::default() };
-                self.add_changes(&mut removal, &roots, &garbage, &fallout, &reprieves);
-                self.add_kept(&mut removal, &claims, &world, &reprieves);
-                removal.warnings = self.stranded_conversions(&removal);
-                return Ok(removal);
+            if exemptions.len() == known {
+                let mut changes = self.changes(&roots, &garbage, &cascade, &exemptions);
+                let deleted: HashMap<&str, &Object> =
+                    changes.iter().filter_map(Change::deleted).map(|one| (one.uid(), one)).collect();
+                let mut kept = self.kept(&claims, &owners, &exemptions);
+                kept.retain(|kept| !deleted.contains_key(kept.object.uid()));
+                let warnings = self.stranded_conversions(&deleted.into_values().collect_vec());
+                self.prepare_delete(&mut changes)?;
+                return Ok(Removal { changes, kept, refusals, warnings });
             }
         }
+    }
+
+    /// Whether the app goes for good, so that what it leaves behind is its business too.
+    fn cleans_up(&self) -> bool {
+        self.app.is_being_deleted && self.delete.is_some_and(|delete| !delete.orphan_all)
+    }
+
+    /// A delete removes the very things that it depends on: it clears its way first, and keeps its access to the last.
+    fn prepare_delete(&self, changes: &mut Vec<Change>) -> Result<(), Unplanned> {
+        let Some(options) = self.delete else { return Ok(()) };
+        let webhooks = changes.iter_mut().filter(|change| change.is_delete() && change.object.is_any(kinds::WEBHOOKS));
+        gather(webhooks.map(|change| {
+            if *ask!(self.snapshot, Question::HasDeadBackend(change.object.clone()) => YesOrNo) {
+                change.set_timing(Timing::First);
+            }
+            Ok(())
+        }))?;
+        if self.app.is_being_deleted {
+            let caller = ask!(self.snapshot, Question::Caller => Caller);
+            access::set_aside(changes, caller, self.app.record.as_ref().map(Object::namespace));
+        }
+        let has_finalizers = |object: &Object| foreign_finalizers(object).next().is_some();
+        if options.wake_controllers && changes.iter().filter_map(Change::deleted).any(has_finalizers) {
+            let members = self.leaving.iter().chain(self.excluded);
+            changes.extend(
+                members.filter(|member| is_scaled_to_zero(member)).map(|member| Change::new(Action::Wake, member)),
+            );
+        }
+        Ok(())
     }
 
     fn is_replaced(&self, object: &Object) -> bool {
         self.replaced.iter().any(|replaced| replaced.uid() == object.uid())
     }
 
-    fn add_changes(
+    fn changes(
         &self,
-        removal: &mut Removal,
         roots: &[&Object],
         garbage: &HashSet<&str>,
-        fallout: &Fallout<'_>,
-        reprieves: &Reprieves<'_>,
-    ) {
+        cascade: &Cascade,
+        exemptions: &Exemptions,
+    ) -> Vec<Change> {
+        let mut changes = Vec::new();
         let is_garbage = |object: &Object| garbage.contains(object.uid());
+        let delete = |cause| Action::Delete(Delete { cause, timing: Timing::Usual });
         for root in roots.iter().filter(|root| !self.is_replaced(root)) {
-            let cause = is_garbage(root).then(|| Cause { root: None, collateral: false, parent: String::new() });
-            removal.changes.push(Change {
-                cause,
-                ..Change::on_live(if is_garbage(root) { Action::Cascade } else { Action::Delete }, root)
-            });
+            let ownerless = Cause { root: None, collateral: false, parent: String::new() };
+            changes.push(Change::new(if is_garbage(root) { Action::Cascade(ownerless) } else { delete(None) }, root));
         }
-        let links = fallout
-            .dependents
-            .iter()
-            .map(|link| (link, false))
-            .chain(fallout.collateral.iter().map(|link| (link, true)));
+        let links = cascade.dependents.iter().zip(repeat(false)).chain(cascade.collateral.iter().zip(repeat(true)));
         for (link, collateral) in links.unique_by(|(link, _)| link.object.uid()) {
             let goes_early =
                 !is_garbage(link.root) && !self.is_replaced(link.root) && goes_before_its_root(link, collateral);
             let root = (!is_garbage(link.root)).then(|| link.root.clone());
-            let cause = Some(Cause { root, collateral, parent: link.parent.uid().to_owned() });
-            removal.changes.push(Change {
-                cause,
-                ..Change::on_live(if goes_early { Action::Delete } else { Action::Cascade }, link.object)
-            });
+            let cause = Cause { root, collateral, parent: link.parent.uid().to_owned() };
+            changes
+                .push(Change::new(if goes_early { delete(Some(cause)) } else { Action::Cascade(cause) }, link.object));
         }
         let mut detached: HashMap<&str, &Object> =
-            fallout.detached.iter().map(|link| (link.object.uid(), link.object)).collect();
+            cascade.detached.iter().map(|link| (link.object.uid(), link.object)).collect();
         let owners_of = |object: &Object| object.owners().map(|owner| owner.uid.to_owned()).collect::<Vec<_>>();
-        for target in
-            self.targets.iter().filter(|target| reprieves.get(target.uid()).is_some_and(|reprieve| reprieve.leaves_app))
-        {
+        let is_released = |target: &&Object| exemptions.get(target.uid()).is_some_and(|one| one.leaves_app);
+        for target in self.leaving.iter().filter(is_released) {
             let detach_from = detached.remove(target.uid()).map(owners_of).unwrap_or_default();
-            removal.changes.push(Change { detach_from, ..Change::on_live(Action::Orphan, target) });
+            changes.push(Change::new(Action::Orphan(detach_from), target));
         }
-        let detach =
-            |object: &Object| Change { detach_from: owners_of(object), ..Change::on_live(Action::Detach, object) };
-        removal.changes.extend(detached.into_values().map(detach));
+        changes.extend(detached.into_values().map(|object| Change::new(Action::Detach(owners_of(object)), object)));
+        changes
     }
 
-    fn add_kept(&self, removal: &mut Removal, claims: &[&'a Object], world: &World<'_>, reprieves: &Reprieves<'_>) {
-        let doomed: HashSet<&str> = removal.changes.iter().filter_map(Change::doomed).map(Object::uid).collect();
-        let reprieved = self
-            .targets
-            .iter()
-            .chain(claims.iter().copied())
-            .filter_map(|object| Some((object, reprieves.get(object.uid())?.reason.as_str())));
-        let claims = claims.iter().map(|claim| (*claim, "a StatefulSet made it; --delete-volumes deletes it"));
+    fn kept(&self, claims: &[&'a Object], owners: &OwnerGraph<'_>, exemptions: &Exemptions<'_>) -> Vec<Kept> {
+        let exempt = self.leaving.iter().chain(claims.iter().copied());
+        let exempt = exempt.filter_map(|object| Some((object, exemptions.get(object.uid())?.reason.as_str())));
+        let made_by_a_set = format!("a StatefulSet made it; {DELETE_VOLUMES} deletes it");
+        let claims = claims.iter().map(|claim| (*claim, made_by_a_set.as_str()));
         let unexplained = (self.labelled_non_members())
-            .filter(|object| self.subject.ends && !self.forget && !world.has_principal(object))
+            .filter(|object| self.cleans_up() && !owners.has_parent(object))
             .map(|object| (object, "it has the app's label, but the app did not deploy it"));
-        let staying = reprieved.chain(claims).chain(unexplained).filter(|(object, _)| !doomed.contains(object.uid()));
-        let kept = staying
-            .unique_by(|(object, _)| object.uid())
-            .map(|(object, reason)| Kept { object: object.clone(), reason: reason.to_owned() });
-        removal.kept = kept.collect();
+        let staying = exempt.chain(claims).chain(unexplained).unique_by(|(object, _)| object.uid());
+        let sorted = staying.sorted_by_key(|(object, _)| object.sort_key());
+        sorted.map(|(object, reason)| Kept { object: object.clone(), reason: reason.to_owned() }).collect()
     }
 
     /// Warns of CRDs that stay while the Service behind their conversion webhook goes.
-    fn stranded_conversions(&self, removal: &Removal) -> Vec<String> {
-        let doomed: Vec<&Object> = removal.changes.iter().filter_map(Change::doomed).collect();
-        let is_doomed = |crd: &Object| doomed.iter().any(|object| object.id() == crd.id());
+    fn stranded_conversions(&self, deleted: &[&Object]) -> Vec<String> {
+        let is_deleted = |crd: &Object| deleted.iter().any(|object| object.id() == crd.id());
         let staying =
-            self.wanted.iter().chain(&self.survey.objects).filter(|crd| crd.is(kinds::CRD) && !is_doomed(crd));
+            self.input.iter().chain(&self.survey.objects).filter(|crd| crd.is(kinds::CRD) && !is_deleted(crd));
         let warn = |crd: &Object| {
             let backend = &crd.spec()["conversion"]["webhook"]["clientConfig"]["service"];
             let is_backend = |service: &&&Object| {
@@ -155,7 +188,7 @@ impl<'a> Request<'a> {
                     && service.name() == text(&backend["name"])
                     && service.namespace() == text(&backend["namespace"])
             };
-            let service = doomed.iter().find(is_backend)?;
+            let service = deleted.iter().find(is_backend)?;
             Some(format!(
                 "{crd} stays, but its conversion webhook is served by {service}, which goes: its objects may become unreadable"
             ))
@@ -177,6 +210,3 @@ fn goes_before_its_root(link: &Link<'_>, is_collateral: bool) -> bool {
     // A workload would only make its Pod again, and a claim cannot go before the Pods that use it.
     is_held_by_a_controller && !link.root.is_terminating() && !link.object.is_any(&[kinds::POD, kinds::PVC])
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,5 +1,6 @@
 //! Previews and prompts show what would change, and change nothing.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::Sandbox;
@@ -68,6 +69,8 @@ fn a_diff_shows_changed_lines_and_prunes_but_no_secret_value() {
         .has_line_with(&["+ ", "password:"])
         .has_line_with(&["winter-sale", "delete"])
         .never_mentions("sample-password")
+        .never_mentions(&BASE64_STANDARD.encode("first-sample-password"))
+        .never_mentions(&BASE64_STANDARD.encode("second-sample-password"))
         .never_mentions("service/web");
 }
 

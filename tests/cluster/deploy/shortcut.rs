@@ -140,8 +140,8 @@ fn skipping_the_dry_run_never_changes_the_plan() {
 }
 
 async fn plan(app: &App, input: &str, trust_last_applied: bool) -> Operation {
-    let mut options = DeployOptions { trust_last_applied, ..DeployOptions::default() };
-    options.changes.wait = false;
+    let mut options = DeployOptions::default();
+    (options.trust_last_applied, options.changes.wait) = (trust_last_applied, false);
     app.plan_deploy(manifest::parse("input", input).unwrap(), &options)
         .await
         .unwrap_or_else(|error| panic!("{error}\n{input}"))
@@ -149,6 +149,7 @@ async fn plan(app: &App, input: &str, trust_last_applied: bool) -> Operation {
 
 fn diffs(operation: &Operation) -> Vec<String> {
     let plan = operation.plan();
-    let options = DiffOptions { context: Some(0), ..DiffOptions::default() };
+    let mut options = DiffOptions::default();
+    options.context = Some(0);
     plan.changes.iter().map(|change| format!("{}\n{}", change.object, change.diff(&plan.rules, options))).collect()
 }

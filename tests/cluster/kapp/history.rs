@@ -84,7 +84,7 @@ fn a_damaged_entry_stops_no_deploy_or_delete() {
     let entry = sandbox.kube.history().remove(0);
     sandbox.kube.patch("ConfigMap", text(&entry["metadata"]["name"]), json!({"data": {"spec": "{"}}));
 
-    sandbox.appctl("app-change list -a shop").run().never_mentions("panicked");
+    sandbox.appctl("app-change list -a shop").succeeds().has_line_with(&[text(&entry["metadata"]["name"])]);
     sandbox.deploy_with(setting("settings", "new"), "--app-changes-max-to-keep 1").succeeds();
     sandbox.appctl("delete -a shop -y").succeeds();
 

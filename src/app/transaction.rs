@@ -1,0 +1,189 @@
+//! The frame of every run: take the lock, do the work, and note in the record how it ended.
+
+use futures::future::OptionFuture;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{App, backup};
+use crate::error::Error;
+use crate::event::Event;
+use crate::object::ApiError;
+use crate::plan::cascade::deleted_owners;
+use crate::plan::graph::Phase;
+use crate::plan::{DeleteOptions, DeployOptions, Plan, Request};
+use crate::run::{Run, RunOptions, Worker};
+use crate::store::{Lock, OperationState, Record, SUFFIX, Verb};
+
+pub(super) struct Transaction<'a> {
+    pub app: &'a App,
+    pub request: &'a Request,
+    pub plan: &'a Plan,
+    /// As planning saw it.
+    pub record: Option<&'a Record>,
+    pub surveyed: Instant,
+}
+
+impl Transaction<'_> {
+    pub async fn run(&self, options: &RunOptions) -> Result<(), Error> {
+        let (store, plan) = (&self.app.0, self.plan);
+        if !plan.refusals.is_empty() {
+            return Err(Error::Refused(plan.refusals.clone()));
+        } else if store.cancel.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        let mut record = self.announced_record();
+        if let (Some(seen), Some(record)) = (self.record.filter(|seen| self.has_to_move(seen)), &mut record) {
+            let from = App(store.sibling(seen.app_name(), &store.namespace)?);
+            let moved = from.move_record(seen.clone(), self.app, options.timeout).await?;
+            (record.id, record.stored, record.renaming_to) = (moved.id, moved.stored, None);
+        }
+        if plan.is_empty() && record.as_ref().is_none_or(|record| self.is_recorded(record)) {
+            return Ok(());
+        }
+
+        let run = Run::new(store, plan, options, self.surveyed);
+        run.execute(Phase::BeforeLock).await?;
+        let locking = record.map(|record| Lock::acquire(store, self.begun(record), options.timeout));
+        let mut lock = OptionFuture::from(locking).await.transpose()?;
+        let locked = lock.as_ref().map(|lock| lock.record.clone());
+        let work = async {
+            match self.request {
+                Request::Deploy(_, deploy) => self.deploy(&run, deploy, locked.as_ref()).await,
+                Request::Delete(delete) => self.delete(&run, delete).await,
+            }
+        };
+        let mut outcome = match &mut lock {
+            Some(lock) => lock.hold(|| run.tally().done, work).await,
+            None => work.await,
+        };
+        if outcome.is_ok() && plan.app.is_being_deleted {
+            outcome = self.delete_the_rest(&run, lock.as_ref()).await;
+        }
+        let keeps_record = match &outcome {
+            Ok(()) => !plan.app.is_being_deleted,
+            Err(error) => !matches!(error, Error::LockLost(..)),
+        };
+        if let Some(lock) = lock.filter(|_| keeps_record) {
+            let released = self.conclude(lock, run.tally().done, outcome.as_ref().err()).await;
+            outcome = outcome.and(released);
+        }
+        if outcome.is_ok() && (self.request.delete().is_some() || !plan.is_empty()) {
+            store.events.emit(Event::Completed(run.tally()));
+        }
+        outcome
+    }
+
+    /// The record as it has to be before the first write, so that a second run can finish the job.
+    pub fn announced_record(&self) -> Option<Record> {
+        let (mut record, plan) = (self.record?.clone(), self.plan);
+        record.set_inventory(plan.inventory.clone(), &plan.catalog);
+        record.deleted_owners = self.request.delete().map(|_| deleted_owners(plan)).unwrap_or_default();
+        if let Some(options) = self.request.deploy() {
+            record.labels.extend(options.record_labels.clone());
+            // A deploy of a part of the input may not have been given the app's Config.
+            if options.prune.is_some() || !plan.rules.remembered().is_empty() {
+                record.configs = plan.rules.remembered().to_vec();
+            }
+        }
+        Some(record)
+    }
+
+    fn has_to_move(&self, record: &Record) -> bool {
+        let migrates = self.request.deploy().is_some_and(|options| options.migrate_record);
+        record.app_name() != self.app.name() || (migrates && !record.id.name.ends_with(SUFFIX))
+    }
+
+    /// Whether the stored record already says all that a deploy without changes would write.
+    fn is_recorded(&self, announced: &Record) -> bool {
+        let (Some(seen @ Record { stored: Some(stored), operation: Some(last), .. }), Some(_)) =
+            (self.record, self.request.deploy())
+        else {
+            return false;
+        };
+        (last.verb, last.state) == (Verb::Deploy, OperationState::Succeeded)
+            && seen.lock().is_none()
+            && (&seen.inventory, &seen.configs) == (&self.plan.inventory_after, &announced.configs)
+            && announced.labels.iter().all(|(key, value)| stored.label(key) == Some(value))
+    }
+
+    /// Only a deploy that changes something gets an entry in the history.
+    fn history_limit(&self) -> Option<usize> {
+        self.request.deploy().filter(|_| !self.plan.is_empty()).map(|options| options.history_limit)
+    }
+
+    fn begun(&self, mut record: Record) -> Record {
+        if let Some(limit) = self.history_limit() {
+            record.spec.last_change_name = if limit == 0 { String::new() } else { self.app.0.new_entry_name() };
+        }
+        let is_news = !self.plan.is_empty() || record.spec.last_change.started_at.is_none();
+        let (verb, description) = match self.request {
+            Request::Deploy(..) => {
+                (Verb::Deploy, is_news.then(|| format!("update: Op: {}", self.plan.summary().join(" / Wait to: "))))
+            }
+            Request::Delete(_) => (Verb::Delete, Some("delete".to_owned())),
+        };
+        record.begin(verb, self.plan.changes.len(), description);
+        record
+    }
+
+    async fn deploy(&self, run: &Run<'_>, options: &DeployOptions, record: Option<&Record>) -> Result<(), Error> {
+        let finished = CancellationToken::new();
+        let logs = self.app.deploy_logs(self.plan, options.logs, &finished).await;
+        let execute = async {
+            let _on_exit = finished.drop_guard_ref();
+            run.execute(Phase::Main).await
+        };
+        let opening = record.zip(self.history_limit()).map(|(record, limit)| self.app.0.open_entry(record, limit));
+        let (outcome, opened, ()) = tokio::join!(execute, OptionFuture::from(opening), logs);
+        self.warn_of(opened);
+        Ok(outcome?)
+    }
+
+    async fn delete(&self, run: &Run<'_>, options: &DeleteOptions) -> Result<(), Error> {
+        let (store, plan) = (&self.app.0, self.plan);
+        if let Some(path) = &options.backup {
+            backup::write(path, plan)?;
+            store.events.emit(Event::BackupWritten(path.clone()));
+        }
+        // A lost record leaves its history behind, under the label that the members have.
+        let label = plan.app.membership.selector.as_pair().filter(|_| store.selector.is_none());
+        let lost = label.map(|(_, value)| Record::new(store, value.to_owned()));
+        let listing =
+            self.record.or(lost.as_ref()).filter(|_| plan.app.is_being_deleted).map(|record| store.history(record));
+        let (outcome, history) = tokio::join!(run.execute(Phase::Main), OptionFuture::from(listing));
+        outcome?;
+        let history = history.transpose().map_err(Error::while_doing("Listing the app's history"))?.unwrap_or_default();
+        tokio::try_join!(run.verify_gone(), self.app.delete_history(&history)).map(drop)
+    }
+
+    async fn delete_the_rest(&self, run: &Run<'_>, lock: Option<&Lock<'_>>) -> Result<(), Error> {
+        run.execute(Phase::Final).await?;
+        let goes_with_anchor =
+            self.plan.app.record.as_ref().is_some_and(|record| self.plan.anchor_of(record).is_some());
+        match OptionFuture::from(lock.map(Lock::delete_record)).await {
+            Some(Err(error)) if !(goes_with_anchor && error.is_access_error()) => {
+                Err(Error::while_doing(format!("Deleting the record of app {}", self.app))(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn conclude(&self, mut lock: Lock<'_>, done: usize, error: Option<&Error>) -> Result<(), Error> {
+        if error.is_none() && self.request.deploy().is_some() {
+            lock.record.set_inventory(self.plan.inventory_after.clone(), &self.plan.catalog);
+        }
+        lock.record.conclude(done, error);
+        let spec = lock.record.spec.clone();
+        let has_entry = self.history_limit().is_some_and(|limit| limit > 0);
+        let closing = has_entry.then(|| self.app.0.close_entry(&spec.last_change_name, &spec.last_change));
+        let (released, closed) = tokio::join!(lock.release(), OptionFuture::from(closing));
+        self.warn_of(closed.filter(|_| released.is_ok()));
+        released
+    }
+
+    fn warn_of(&self, history: Option<Result<(), ApiError>>) {
+        if let Some(Err(error)) = history {
+            self.app.0.events.emit(Event::Warning(format!("the app's history was not updated: {error}")));
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The one place that reads the server's wording. Its status codes leave out much that only its sentences tell.
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::diff::redact;
+use crate::object::json::{items, text};
+use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource};
+
+const WORDS: &[(&str, Reason)] = &[
+    ("denied the request", Reason::DeniedByWebhook),
+    ("denied request", Reason::DeniedByPolicy),
+    ("service account", Reason::ServiceAccount),
+    ("error looking up service account", Reason::ServiceAccountPending),
+    ("PriorityClass", Reason::PriorityClass),
+    ("RuntimeClass", Reason::RuntimeClass),
+    (" per ", Reason::LimitRange),
+    ("PodSecurity", Reason::PodSecurity),
+    ("quota", Reason::Quota),
+    ("exceeded quota", Reason::QuotaExceeded),
+    ("status unknown for quota", Reason::QuotaPending),
+    ("being terminated", Reason::NamespaceTerminating),
+    ("definition is terminating", Reason::CrdTerminating),
+    ("attempting to grant RBAC", Reason::Escalation),
+    // The server answers 500 when what it has stored keeps it from applying.
+    ("failed to create typed live object", Reason::Permanent),
+    ("failed to create manager for existing fields", Reason::Permanent),
+    ("request to convert CR to an invalid group/version", Reason::Permanent),
+];
+const IMMUTABLE: &[&str] = &["immutable", "updates to ", "may not change", "may not be changed", "cannot change"];
+const UNTYPED: &str = "failed to create typed patch object";
+
+impl ApiError {
+    pub(crate) fn from_reply(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = match status["message"].as_str() {
+            Some(message) if code == 401 => {
+                format!("{message}: the cluster does not accept the kubeconfig's credentials; log in again")
+            }
+            Some(message) => message.to_owned(),
+            None => format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim().chars().take(200).join("")),
+        };
+        let says = |words: &str| message.contains(words);
+        let kind = match code {
+            _ if says("failed calling webhook") => ApiErrorKind::WebhookDown,
+            _ if says("denied the request") || says("denied request") => ApiErrorKind::Denied,
+            _ if says(UNTYPED) || says("request is too large") => ApiErrorKind::Invalid,
+            _ if says("failed to convert new object") && !says("webhook") => ApiErrorKind::Invalid,
+            401 => ApiErrorKind::Unauthorized,
+            403 if says("forbidden: User ") || says("attempting to grant RBAC") || status.is_null() => {
+                ApiErrorKind::Forbidden
+            }
+            403 => ApiErrorKind::Denied,
+            404 => ApiErrorKind::NotFound,
+            409 => ApiErrorKind::Conflict,
+            429 => ApiErrorKind::Throttled,
+            408 | 410 | 500.. => ApiErrorKind::Unavailable,
+            _ => ApiErrorKind::Invalid,
+        };
+
+        let (missing, is_invalid) = (text(&status["details"]["kind"]).to_owned(), kind == ApiErrorKind::Invalid);
+        let fields = items(&status["details"]["causes"]).iter().filter(|cause| !text(&cause["field"]).is_empty());
+        let fields: Vec<&str> = fields.map(|cause| text(&cause["message"])).collect();
+        let is_immutable = fields.iter().cartesian_product(IMMUTABLE).any(|(cause, words)| cause.contains(words));
+        let is_allocated = !fields.is_empty() && fields.iter().all(|cause| cause.contains("already allocated"));
+        let webhook = message.split_once("failed calling webhook \"").and_then(|(_, rest)| rest.split('"').next());
+        let reasons = WORDS.iter().map(|(words, reason)| (says(words), reason.clone())).chain([
+            (webhook.is_some(), Reason::WebhookDown(webhook.unwrap_or_default().to_owned())),
+            (missing == "namespaces", Reason::NamespaceMissing),
+            (!fields.is_empty(), Reason::InvalidFields),
+            (is_allocated, Reason::AlreadyAllocated),
+            (is_invalid && is_immutable, Reason::Immutable),
+            (is_invalid && says("metadata.uid"), Reason::UidChanged),
+            (matches!(code, 501 | 505), Reason::Permanent),
+        ]);
+        let reasons = reasons.filter(|(holds, _)| *holds).map(|(_, reason)| reason).collect();
+        // The preamble of a schema error only repeats which object it is.
+        let cause = message.split_once(UNTYPED).and_then(|(_, rest)| rest.split_once("): "));
+        let cause = cause.map_or(&*message, |(_, cause)| cause).replace("errors:\n  ", "").replace("\n  ", "; ");
+        Self { reasons, missing, ..Self::new(kind, cause) }
+    }
+
+    pub(super) fn unreachable(server: &str, cause: &str) -> Self {
+        let reasons = cause.contains("invalid peer certificate").then_some(Reason::Permanent).into_iter().collect();
+        Self {
+            reasons,
+            ..Self::new(ApiErrorKind::Unreachable, format!("cannot reach the cluster at {server}: {cause}"))
+        }
+    }
+
+    /// It leaves out the parser's message, which may quote a value.
+    pub(super) fn garbled() -> Self {
+        Self::new(ApiErrorKind::Unavailable, "the reply is not what a Kubernetes API server sends")
+    }
+
+    /// Turns a 404 into `Ok` if it shows that there is no such object: it names the resource, or it is the API server's
+    /// own word on a kind that can itself be gone. A gateway without a route knows nothing about what exists.
+    pub(super) fn into_absence(self, resource: &Resource) -> Result<(), Self> {
+        if !self.is(ApiErrorKind::NotFound) {
+            Err(self)
+        } else if self.missing == resource.plural || (self.is_audited && resource.kind.is_custom()) {
+            Ok(())
+        } else {
+            let plural = &resource.plural;
+            let message =
+                format!("{self}, which says nothing about {plural}: check the kubeconfig's server, and any gateway");
+            Err(Self::new(ApiErrorKind::Unavailable, message))
+        }
+    }
+
+    /// Removes the object's secret values from the message.
+    pub(crate) fn about(self, object: &Object) -> Self {
+        Self { message: redact(&self.message, object), ..self }
+    }
+}
+
+/// An error with its causes, each said once.
+pub(super) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut said = error.to_string();
+    for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
+        if !said.contains(&cause) {
+            said = format!("{said}: {cause}");
+        }
+    }
+    said
+}
+
+#[cfg(test)]
+mod tests {
+    use ApiErrorKind::{Denied, Forbidden, Invalid, NotFound, Throttled, Unavailable, WebhookDown};
+    use serde_json::json;
+
+    use super::*;
+
+    fn reply(code: u16, message: &str, details: &Value) -> ApiError {
+        ApiError::from_reply(code, json!({"message": message, "details": details}).to_string().as_bytes())
+    }
+
+    #[test]
+    fn a_sentence_becomes_a_kind_and_a_reason() {
+        let down = Reason::WebhookDown("a.example.com".into());
+        for (code, message, kind, reason, is_transient) in [
+            (500, r#"Internal error occurred: failed calling webhook "a.example.com": EOF"#, WebhookDown, down, true),
+            (400, r#"admission webhook "a" denied the request: no"#, Denied, Reason::DeniedByWebhook, false),
+            (
+                422,
+                "ValidatingAdmissionPolicy 'p' with binding 'b' denied request",
+                Denied,
+                Reason::DeniedByPolicy,
+                false,
+            ),
+            (403, "is forbidden: exceeded quota: small", Denied, Reason::QuotaExceeded, false),
+            (403, "is forbidden: status unknown for quota: small", Denied, Reason::QuotaPending, true),
+            (403, "error looking up service account a/default", Denied, Reason::ServiceAccountPending, true),
+            (403, "in namespace a because it is being terminated", Denied, Reason::NamespaceTerminating, false),
+            (403, "user \"a\" is attempting to grant RBAC permissions", Forbidden, Reason::Escalation, false),
+            (422, "metadata.uid: Invalid value: \"1\": field is immutable", Invalid, Reason::UidChanged, false),
+            (500, "failed to create typed live object (a/b): duplicate entries", Unavailable, Reason::Permanent, false),
+            (501, "not implemented", Unavailable, Reason::Permanent, false),
+        ] {
+            let error = reply(code, message, &Value::Null);
+            assert_eq!((error.kind, error.has(reason), error.is_transient()), (kind, true, is_transient), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_code_alone_says_whether_to_try_again() {
+        for (code, kind, is_transient) in
+            [(429, Throttled, true), (503, Unavailable, true), (404, NotFound, false), (403, Forbidden, false)]
+        {
+            let error = ApiError::from_reply(code, b"<html>");
+            assert_eq!((error.kind, error.is_transient()), (kind, is_transient), "{code}");
+        }
+        assert!(ApiError::unreachable("server", "Connection refused").is_transient());
+        assert!(!ApiError::unreachable("server", "invalid peer certificate: UnknownIssuer").is_transient());
+    }
+
+    #[test]
+    fn complaints_about_fields_are_told_apart() {
+        let about = |causes: &[&str]| {
+            let causes: Value = causes.iter().map(|cause| json!({"field": "spec", "message": cause})).collect();
+            let error = reply(422, "is invalid", &json!({"causes": causes}));
+            (error.has(Reason::Immutable), error.has(Reason::AlreadyAllocated), error.is_schema_error())
+        };
+        assert_eq!(about(&["field is immutable"]), (true, false, true));
+        assert_eq!(about(&["provided port is already allocated"]), (false, true, false));
+        assert_eq!(about(&["provided port is already allocated", "Required value"]), (false, false, true));
+    }
+}

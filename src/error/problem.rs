@@ -1,0 +1,77 @@
+//! What planning can object to.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::abridged;
+use crate::manifest::Origin;
+use crate::object::{Gap, Object};
+use crate::rules::Consent;
+
+/// A deletion that may not go ahead, for what it would take with it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The Namespace, CRD or owner.
+    pub holder: Object,
+    /// What would go with it.
+    pub objects: Vec<Object>,
+    /// Where more might be.
+    pub unsearched: Vec<Gap>,
+    /// The least consent with which it would be deleted. `None` if no flag can allow that.
+    pub needs: Option<Consent>,
+    /// Whether [`Collateral::Keep`] is a way out.
+    pub can_keep: bool,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unsearched = self.unsearched.iter().map(|gap| format!("whatever there is of {gap}: {}", gap.reason));
+        let mut lines = abridged(&self.objects, 10).chain(abridged(unsearched, 10));
+        write!(f, "{} would take with it:\n    {}", self.holder, lines.join("\n    "))
+    }
+}
+
+/// Change rules that contradict each other.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("The change rules form a cycle: {}. Remove one of the kapp.k14s.io/change-rule annotations on it", .steps.join(" -> "))]
+#[non_exhaustive]
+pub struct Cycle {
+    /// Each step has to precede the next; the last is the first again.
+    pub steps: Vec<String>,
+}
+
+/// Something wrong with one manifest or object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file and line, if the object came from a manifest.
+    pub origin: Option<Origin>,
+    /// The object's description, if there is one.
+    pub object: Option<String>,
+    /// The cause and the next step.
+    pub message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { origin: None, object: None, message: message.into() }
+    }
+
+    pub(crate) fn about(object: &Object, message: impl Into<String>) -> Self {
+        Self { object: Some(object.to_string()), ..Self::new(message) }
+    }
+
+    pub(crate) fn at(self, origin: &Origin) -> Self {
+        Self { origin: Some(origin.clone()), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.origin.iter().try_for_each(|origin| write!(f, "{origin}: "))?;
+        self.object.iter().try_for_each(|object| write!(f, "{object}: "))?;
+        f.write_str(&self.message)
+    }
+}

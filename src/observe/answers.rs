@@ -1,0 +1,123 @@
+//! Answers the planner's questions.
+
+use futures::{StreamExt, TryStreamExt};
+use itertools::Itertools;
+
+use super::Observer;
+use crate::cluster::{Cluster, Guard, Mode, Reply};
+use crate::error::Error;
+use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource};
+use crate::plan::fields::Ownership;
+use crate::plan::{Answer, AppInfo, KnownApp, Preview, Question, Snapshot};
+use crate::rules::Rules;
+use crate::store::{Record, all_records};
+
+/// How often an object that changes between its listing and its dry run is read again.
+const REREADS: usize = 2;
+/// More than the client sends at once, so that its queue never runs dry.
+const CONCURRENCY: usize = 128;
+
+impl Observer {
+    /// The server's objection to a dry run is an answer. A cluster that cannot be used is an error.
+    pub async fn answer(&self, questions: Vec<Question>, snapshot: &mut Snapshot) -> Result<(), Error> {
+        let answer = async |question: Question| {
+            let answer = Box::pin(self.answer_one(&question, snapshot)).await?;
+            Ok::<_, Error>((question, answer))
+        };
+        let answers = futures::stream::iter(questions.into_iter().map(answer).collect_vec());
+        let answers: Vec<_> = answers.buffer_unordered(CONCURRENCY).try_collect().await?;
+        snapshot.answers.extend(answers);
+        Ok(())
+    }
+
+    async fn answer_one(&self, question: &Question, snapshot: &Snapshot) -> Result<Answer, Error> {
+        let cluster = &self.store.cluster;
+        let checking = |object: &Object| Error::while_doing(format!("Checking {object}"));
+        let dry_run = |object: &Object, written: Result<Reply, ApiError>| match written {
+            Err(error) if error.is_connection_error() => Err(checking(object)(error)),
+            written => Ok(Answer::DryRun(written.map(|written| written.warnings))),
+        };
+        Ok(match question {
+            Question::Create(resource, object) => {
+                dry_run(object, cluster.apply(resource, object, Guard::Absent, Mode::DryRun).await)?
+            }
+            Question::Validate(resource, object) => {
+                dry_run(object, cluster.create(resource, object, Mode::DryRun).await)?
+            }
+            Question::Update(resource, desired, live) => {
+                Answer::Preview(self.preview(resource, desired, live, &snapshot.app).await.map_err(checking(desired))?)
+            }
+            Question::Get(resource, id) => Answer::Object(cluster.get(resource, id).await),
+            Question::Surroundings(reach) => {
+                let survey = self.surroundings(&snapshot.app.membership, reach.clone()).await;
+                let mut survey = survey.map_err(Error::while_doing("Looking for collateral"))?;
+                survey.refine(snapshot.live.values().cloned().collect());
+                Answer::Survey(survey)
+            }
+            Question::Apps => Answer::Apps(self.known_apps().await),
+            Question::Caller => Answer::Caller(cluster.caller().await),
+            Question::HasDeadBackend(configuration) => {
+                Answer::YesOrNo(self.dead_backend(configuration).await.is_some())
+            }
+            Question::IsAllowed(verb, resource, id) => Answer::YesOrNo(
+                cluster.is_allowed(verb, resource, id).await.map_err(Error::while_doing("Checking permissions"))?,
+            ),
+        })
+    }
+
+    /// Tries for a dry run against the very state of the object that is known.
+    async fn preview(
+        &self,
+        resource: &Resource,
+        desired: &Object,
+        listed: &Object,
+        app: &AppInfo,
+    ) -> Result<Preview, ApiError> {
+        let (cluster, mut before, mut rereads) = (&self.store.cluster, listed.clone(), 0..REREADS);
+        loop {
+            let (warnings, after) = match dry_run_update(cluster, resource, desired, &before, &app.rules).await {
+                Ok(reply) => (reply.warnings.clone(), reply.object().await),
+                Err(error) if error.is_connection_error() => return Err(error),
+                Err(error) => (Vec::new(), Err(error)),
+            };
+            let has_moved = after.as_ref().is_ok_and(|after| after.resource_version() != before.resource_version());
+            let fresh =
+                if has_moved && rereads.next().is_some() { cluster.reread(resource, listed).await? } else { None };
+            match fresh.filter(|fresh| app.membership.is_member(fresh) == app.membership.is_member(listed)) {
+                Some(fresh) => before = fresh,
+                None => return Ok(Preview { before, after, warnings }),
+            }
+        }
+    }
+
+    /// They serve only to put a name to a label, so a caller who sees fewer loses little.
+    async fn known_apps(&self) -> Vec<KnownApp> {
+        let stored = match all_records(&self.store.cluster, "").await {
+            Ok(everywhere) => everywhere,
+            Err(_) => all_records(&self.store.cluster, &self.store.namespace).await.unwrap_or_default(),
+        };
+        let known = |record: Record| KnownApp {
+            name: record.app_name().to_owned(),
+            namespace: record.id.namespace,
+            label: (record.spec.label_key, record.spec.label_value),
+        };
+        stored.into_iter().flat_map(Record::parse).map(known).collect()
+    }
+}
+
+async fn dry_run_update(
+    cluster: &Cluster,
+    resource: &Resource,
+    desired: &Object,
+    live: &Object,
+    rules: &Rules,
+) -> Result<Reply, ApiError> {
+    let applied = cluster.apply(resource, desired, Guard::None, Mode::DryRun).await.map_err(|error| error.about(live));
+    let is_malformed = |error: &ApiError| error.is(ApiErrorKind::Invalid) && !error.has(Reason::InvalidFields);
+    let ownership = Ownership::of(live, desired, rules);
+    if applied.as_ref().is_err_and(is_malformed) || ownership.preparation().is_none() {
+        return applied;
+    }
+    // A dry run cannot show an apply that follows a preparing patch, so it is given the result of both.
+    cluster.preview_update(resource, live, &ownership.predict()).await
+}

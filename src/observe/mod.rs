@@ -1,0 +1,70 @@
+//! Reads the cluster: builds the planner's snapshot, answers its questions, and finds out why objects are stuck.
+
+mod answers;
+mod diagnose;
+mod members;
+mod snapshot;
+mod surroundings;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::error::Error;
+use crate::object::{Catalog, Gap, GroupKind};
+use crate::rules::Rules;
+use crate::setting::IGNORE_FAILING_APIS;
+use crate::store::{Record, Store};
+
+/// Reads on behalf of one app. It never writes.
+pub(crate) struct Observer {
+    pub store: Store,
+    pub catalog: Catalog,
+    pub record: Option<Record>,
+    /// The app's kinds that exist and cannot be read.
+    pub gaps: Vec<Gap>,
+}
+
+impl Observer {
+    /// For a run, which has its catalog already and needs no record.
+    pub fn new(store: &Store, catalog: Catalog) -> Self {
+        Self { store: store.clone(), catalog, record: None, gaps: Vec::new() }
+    }
+
+    /// What every verb reads first: the catalog and the record, or else the record of `previous_name`. `kinds` are those
+    /// that the app is about to have.
+    pub async fn load(store: &Store, previous_name: Option<&str>, kinds: &[GroupKind]) -> Result<Self, Error> {
+        let discover =
+            async { store.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds")) };
+        let (mut catalog, mut record) = tokio::try_join!(discover, store.find_record())?;
+        if let (None, Some(name)) = (&record, previous_name) {
+            record = store.sibling(name, &store.namespace)?.find_record().await?;
+        }
+
+        let kinds =
+            kinds.iter().chain(record.iter().flat_map(|record| record.inventory.kinds())).unique().collect_vec();
+        let crds = store.cluster.undiscovered_definitions(&catalog, &kinds).await;
+        let mut crds = crds.map_err(Error::while_doing("Looking for CRDs"))?;
+        crds.retain(|crd| crd.condition("Established", "True").is_some());
+        crds.iter().for_each(|crd| catalog.add_definition(crd));
+        let gap = |kind: &GroupKind| {
+            let reason = match catalog.unavailable_service(&kind.group) {
+                Some(service) => {
+                    format!("APIService {service} is unavailable; repair it, or pass {IGNORE_FAILING_APIS}")
+                }
+                None => format!(
+                    "{} serves no version; serve one",
+                    crds.iter().find(|crd| crd.defined_kind().as_ref() == Some(kind))?
+                ),
+            };
+            Some(Gap::outage(kind.clone(), reason))
+        };
+        let gaps = kinds.into_iter().filter(|kind| catalog.preferred(kind).is_none()).filter_map(gap).collect();
+        Ok(Self { store: store.clone(), catalog, record, gaps })
+    }
+
+    /// The rules that the record remembers.
+    pub fn rules(&self) -> Result<Arc<Rules>, Error> {
+        self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules).map(Arc::new)
+    }
+}

@@ -1,0 +1,157 @@
+//! The snapshot that planning starts from. A deploy lists the app's own objects; a delete also sweeps around them.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures::future::{OptionFuture, try_join_all};
+use itertools::{Itertools, chain};
+use jiff::Timestamp;
+
+use super::Observer;
+use super::members::SearchScope;
+use crate::cluster::{Detail, Query, Search};
+use crate::error::Error;
+use crate::object::{GroupKind, Inventory, Object, Reach, Selector, Survey, keys, kinds};
+use crate::plan::{Answer, AppInfo, Caller, DeleteOptions, DeployOptions, Intent, Manifest, Membership};
+use crate::plan::{Question, Request, Snapshot};
+
+use crate::store::Record;
+
+impl Observer {
+    pub async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
+        let (rules, (scope, mut survey), caller) = match intent.request {
+            Request::Deploy(input, options) => {
+                (Arc::clone(&input.rules), self.members(&intent.manifests, options).await?, None)
+            }
+            Request::Delete(options) => {
+                let (found, caller) = self.members_and_surroundings(options).await?;
+                (self.rules()?, found, Some(caller))
+            }
+        };
+        let SearchScope { membership, inventory, gaps } = scope;
+        let gaps = chain!(self.gaps.clone(), survey.gaps, gaps);
+        survey.gaps =
+            inventory.tolerate(gaps, intent.request.options().ignore_failing_apis).map_err(Error::Unsearchable)?;
+        let (labelled, record) =
+            (survey.objects.iter().filter(|one| membership.is_labelled(one)), self.record.as_ref());
+        Ok(Snapshot {
+            live: labelled.map(|object| (object.id().clone(), object.clone())).collect(),
+            app: AppInfo {
+                namespace: self.store.namespace.clone(),
+                membership,
+                rules,
+                record: record.map(|record| record.stored.clone().unwrap_or_else(|| record.to_object(None))),
+                made_by_kapp: record.is_some_and(|record| record.made_by_kapp),
+                deleted_owners: record.map(|record| record.deleted_owners.clone()).unwrap_or_default(),
+                is_being_deleted: false,
+            },
+            catalog: self.catalog.clone(),
+            inventory,
+            survey,
+            answers: caller.map(|caller| (Question::Caller, Answer::Caller(caller))).into_iter().collect(),
+            now: Timestamp::now(),
+        })
+    }
+
+    /// An app without a record gets one, which takes up the label of members whose record was lost.
+    async fn members(
+        &mut self,
+        manifests: &[Manifest],
+        options: &DeployOptions,
+    ) -> Result<(SearchScope, Survey), Error> {
+        let declared = Inventory::of(manifests.iter().filter(|one| one.is_written()).map(|one| &one.object));
+        if let Some(record) = &mut self.record {
+            record.inventory_is_complete &= !options.search_all_kinds;
+        } else if self.store.selector.is_none() {
+            let stored = declared.kinds().filter_map(|kind| self.catalog.preferred(kind)).filter(|kind| kind.stored);
+            let lost = self.find_lost(stored.collect(), &declared.namespaces(), false).await?;
+            self.record = Some(match lost.objects.iter().filter_map(|object| object.label(keys::APP)).max() {
+                Some(value) => Record { inventory_is_complete: false, ..Record::new(&self.store, value.to_owned()) },
+                None => Record::new(&self.store, Timestamp::now().as_nanosecond().to_string()),
+            });
+        }
+        let mut scope = self.scope(&declared.namespaces()).await?.ok_or_else(|| self.store.not_found())?;
+        scope.inventory = scope.inventory.merged(&declared);
+        let labelled = match &self.record {
+            Some(Record { stored: None, inventory_is_complete: true, .. }) => Survey::default(),
+            _ => self.list_in_input_versions(&scope, manifests).await?,
+        };
+        Ok((scope, labelled))
+    }
+
+    /// Sweeps every kind, in every place that the app's objects can reach.
+    async fn members_and_surroundings(
+        &self,
+        options: &DeleteOptions,
+    ) -> Result<((SearchScope, Survey), Caller), Error> {
+        let mut scope = match self.scope(&BTreeSet::new()).await? {
+            Some(scope) => scope,
+            None => self.scope_of_lost_app().await?,
+        };
+        let (cluster, SearchScope { membership, inventory, .. }) = (&self.store.cluster, &scope);
+        let with_contents = options.with_contents || options.backup.is_some();
+        let wants_detail = |kind: &GroupKind| with_contents || !kind.is_any(kinds::METADATA_ONLY);
+        let mut detailed = inventory.clone();
+        for (_, namespaces) in inventory.0.iter().filter(|(kind, _)| kind.is_any(kinds::WORKLOADS)) {
+            namespaces.iter().for_each(|namespace| detailed.add(&kinds::POD.into(), namespace));
+        }
+        if inventory.kinds().any(|kind| !kind.is_any(kinds::METADATA_ONLY)) {
+            cluster.prepare_to_watch();
+        }
+        let detail = |kind: &GroupKind| (wants_detail(kind) || kind.is_any(kinds::UNSEARCHED)).then_some(Detail::Full);
+        let (survey, details, caller) = tokio::join!(
+            self.surroundings(membership, Reach { labelled: !inventory.0.is_empty(), ..Reach::around(inventory) }),
+            self.list_labelled(&membership.selector, &detailed, detail),
+            // Only an app with bindings can hold the caller's own access.
+            OptionFuture::from(inventory.kinds().any(|kind| kind.is_any(kinds::BINDINGS)).then(|| cluster.caller())),
+        );
+        let (mut survey, details) = (survey.map_err(self.listing_failed())?, details?);
+        survey.refine(details.objects);
+
+        let lacks_detail =
+            |object: &&Object| object.is_metadata_only() && wants_detail(object.kind()) && membership.is_member(object);
+        let unrecorded = Inventory::of(survey.objects.iter().filter(lacks_detail));
+        let more = self.list_labelled(&membership.selector, &unrecorded, |_| Some(Detail::Full)).await?;
+        survey.refine(more.objects);
+        survey.gaps = [details.gaps, more.gaps, survey.gaps].concat();
+        scope.inventory = scope.inventory.merged(&unrecorded);
+        Ok(((scope, survey), caller.unwrap_or_default()))
+    }
+
+    async fn scope_of_lost_app(&self) -> Result<SearchScope, Error> {
+        let lost =
+            self.find_lost(self.catalog.searchable().collect(), &[self.store.namespace.clone()].into(), true).await?;
+        let values = lost.objects.iter().filter_map(|object| object.label(keys::APP)).map(str::to_owned);
+        Ok(SearchScope {
+            membership: Membership {
+                selector: Selector::any_of(keys::APP, values.collect()),
+                digest: self.store.digest(),
+            },
+            inventory: Inventory::of(&lost.objects),
+            gaps: lost.gaps.into_iter().chain(self.catalog.gaps()).collect(),
+        })
+    }
+
+    /// An object is compared in the version of its manifest, which need not be the preferred one.
+    async fn list_in_input_versions(&self, scope: &SearchScope, manifests: &[Manifest]) -> Result<Survey, Error> {
+        let resources = manifests.iter().filter_map(|one| self.catalog.resource_of(&one.object)).unique();
+        let resources = resources.into_group_map_by(|resource| &resource.kind);
+        let (mut first, mut others) = (Vec::new(), Vec::new());
+        for (kind, namespaces) in &scope.inventory.0 {
+            let versions =
+                resources.get(kind).cloned().unwrap_or_else(|| self.catalog.preferred(kind).into_iter().collect());
+            let mut searches = versions.into_iter().map(|resource| {
+                Search::new(Query::new(resource, "", Detail::Full).labelled(&scope.membership.selector), namespaces)
+            });
+            first.extend(searches.next());
+            others.extend(searches.map(|search| self.search(vec![search])));
+        }
+        let (mut survey, others) = tokio::try_join!(self.search(first), try_join_all(others))?;
+        if !others.is_empty() {
+            let asked: HashSet<_> = manifests.iter().map(|one| (one.object.id(), one.object.api_version())).collect();
+            let others = others.into_iter().flat_map(|other| other.objects);
+            survey.refine(others.filter(|object| asked.contains(&(object.id(), object.api_version()))).collect());
+        }
+        Ok(survey)
+    }
+}

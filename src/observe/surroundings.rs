@@ -1,0 +1,58 @@
+//! Looks at everything that a deletion could reach, labelled or not.
+
+use futures::future::try_join_all;
+
+use super::Observer;
+use crate::cluster::{Detail, Query, Search};
+use crate::object::{ApiError, Extent, GroupKind, Object, Reach, Survey, kinds};
+use crate::plan::Membership;
+
+impl Observer {
+    pub async fn surroundings(&self, membership: &Membership, mut reach: Reach) -> Result<Survey, ApiError> {
+        let mut survey = self.sweep(membership, &reach).await?;
+        // A Namespace or CRD that has an owner can go with it, and then so do its contents.
+        let owned = |kind| survey.objects.iter().filter(move |object| object.is(kind) && object.has_owners());
+        let known = reach.namespaces.len();
+        reach.namespaces.extend(owned(kinds::NAMESPACE).map(|namespace| namespace.name().to_owned()));
+        let crds = self.catalog.preferred(&kinds::CRD.into()).into_iter();
+        let crds =
+            try_join_all(crds.flat_map(|crds| owned(kinds::CRD).map(|crd| self.store.cluster.get(crds, crd.id()))))
+                .await?;
+        if reach.namespaces.len() > known {
+            survey = self.sweep(membership, &reach).await?;
+        }
+        survey.refine(crds.into_iter().flatten().collect());
+        Ok(survey)
+    }
+
+    async fn sweep(&self, membership: &Membership, reach: &Reach) -> Result<Survey, ApiError> {
+        let (mut searches, mut complete) = (Vec::new(), Vec::new());
+        for resource in self.catalog.searchable() {
+            // Which claim belongs to which StatefulSet, and to which volume, is in the specs.
+            let detail =
+                if resource.kind.is_any(&[kinds::PVC, kinds::STATEFUL_SET]) { Detail::Full } else { Detail::Metadata };
+            let (query, everywhere) =
+                (Query::new(resource, "", detail), reach.everywhere || reach.kinds.contains(&resource.kind));
+            if everywhere || (resource.namespaced && !reach.namespaces.is_empty()) {
+                complete.push(resource.kind.clone());
+                searches.push(Search { everywhere, ..Search::new(query, &reach.namespaces) });
+            } else if reach.labelled && !resource.namespaced {
+                searches.push(Search::new(query.labelled(&membership.selector), &reach.namespaces));
+            }
+        }
+        let could_be_reached = |object: &Object| {
+            object.namespace().is_empty()
+                || reach.namespaces.contains(object.namespace())
+                || object.has_owners()
+                || object.kind().is_custom()
+                || membership.is_labelled(object)
+        };
+        let mut survey = self.store.cluster.search(searches, &could_be_reached).await?;
+        let has_gap =
+            |kind: &GroupKind| survey.gaps.iter().any(|gap| gap.kind == *kind && gap.extent != Extent::OtherNamespaces);
+        survey.complete = complete.into_iter().filter(|kind| !has_gap(kind)).collect();
+        survey.gaps.extend(self.catalog.gaps());
+        survey.namespaces.clone_from(&reach.namespaces);
+        Ok(survey)
+    }
+}

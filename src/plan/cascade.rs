@@ -1,0 +1,292 @@
+//! What Kubernetes destroys along with some objects: by ownership, by namespace and by definition.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use itertools::Itertools;
+
+use super::{AppInfo, Plan};
+use crate::object::{Gap, Object, ObjectId, OwnerRef, Survey, kinds};
+
+/// An object that goes, and the one that takes it along.
+#[derive(Clone, Copy)]
+pub(crate) struct Link<'a> {
+    pub object: &'a Object,
+    pub root: &'a Object,
+    /// Its direct owner or container.
+    pub parent: &'a Object,
+}
+
+#[derive(Default)]
+pub(crate) struct Cascade<'a> {
+    pub dependents: Vec<Link<'a>>,
+    /// An object appears once for each root that would destroy it.
+    pub collateral: Vec<Link<'a>>,
+    /// Objects of the app that have to stay, and cannot if their root goes.
+    pub held: Vec<Link<'a>>,
+    /// Objects of the app that stay only if they let go of their owners.
+    pub detached: Vec<Link<'a>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Planned,
+    Collateral,
+    /// It goes, and nobody needs to know.
+    Expendable,
+}
+
+/// A survey, indexed by ownership.
+pub(crate) struct OwnerGraph<'a> {
+    pub survey: &'a Survey,
+    uids: HashSet<&'a str>,
+    children: HashMap<&'a str, Vec<&'a Object>>,
+    /// What a controller deletes along with an object, although no ownerReference says so.
+    companions: HashMap<&'a str, Vec<&'a Object>>,
+    accompanied: HashSet<&'a str>,
+    wanted: HashSet<&'a ObjectId>,
+    is_openshift: bool,
+}
+
+impl<'a> OwnerGraph<'a> {
+    pub fn new(survey: &'a Survey) -> Self {
+        let services: HashMap<(&str, &str), &str> = (survey.objects.iter())
+            .filter(|object| object.is(kinds::SERVICE))
+            .map(|service| ((service.namespace(), service.name()), service.uid()))
+            .collect();
+        let is_openshifts = |object: &Object| ["openshift-service-ca.crt", "system:deployers"].contains(&object.name());
+        let (is_openshift, uids) =
+            (survey.objects.iter().any(is_openshifts), survey.objects.iter().map(Object::uid).collect());
+        let (children, companions, accompanied, wanted) = Default::default();
+        let mut owners = Self { survey, uids, children, companions, accompanied, wanted, is_openshift };
+        for object in &survey.objects {
+            object.owners().for_each(|owner| owners.children.entry(owner.uid).or_default().push(object));
+            let principal = if object.is(kinds::ENDPOINTS) {
+                services.get(&(object.namespace(), object.name())).copied()
+            } else {
+                object.annotation("kubernetes.io/service-account.uid").filter(|_| object.is(kinds::SECRET))
+            };
+            if let Some(uid) = principal {
+                owners.companions.entry(uid).or_default().push(object);
+                owners.accompanied.insert(object.uid());
+            }
+        }
+        owners
+    }
+
+    /// The objects of a deploy's input stay, whether or not they are members yet.
+    pub fn keeping(self, wanted: &'a [Object]) -> Self {
+        Self { wanted: wanted.iter().map(Object::id).collect(), ..self }
+    }
+
+    pub fn is_wanted(&self, object: &Object) -> bool {
+        self.wanted.contains(object.id())
+    }
+
+    /// Whether an earlier delete removed its owners and did not see it go.
+    pub fn was_left_behind(&self, object: &Object, app: &AppInfo) -> bool {
+        let was_deleted = |owner: &OwnerRef<'_>| !self.uids.contains(owner.uid) && app.has_deleted_owner(owner.uid);
+        object.owners().any(|owner| was_deleted(&owner))
+            && object.owners().all(|owner| was_deleted(&owner) || self.is_gone(&owner))
+    }
+
+    /// Whether the object's owners are all known to be gone, so that it is about to go as well.
+    pub fn is_garbage(&self, object: &Object) -> bool {
+        if !object.namespace().is_empty() && !self.survey.namespaces.contains(object.namespace()) {
+            return false;
+        }
+        if object.is(kinds::ENDPOINTS) && !object.has_owners() {
+            let made_for_a_service = object.managers().iter().any(|entry| entry.manager == "kube-controller-manager");
+            return made_for_a_service
+                && !self.has_parent(object)
+                && self.survey.complete.contains(&kinds::SERVICE.into());
+        }
+        object.has_owners() && object.owners().all(|owner| self.is_gone(&owner))
+    }
+
+    /// Whether some live object explains why this one exists.
+    pub fn has_parent(&self, object: &Object) -> bool {
+        self.accompanied.contains(object.uid()) || object.owners().any(|owner| self.uids.contains(owner.uid))
+    }
+
+    fn is_gone(&self, owner: &OwnerRef<'_>) -> bool {
+        !self.uids.contains(owner.uid) && self.survey.complete.contains(&owner.kind)
+    }
+
+    /// What goes with `roots`. The objects in `approved` count as planned, whether or not they still exist.
+    ///
+    /// It follows ownerReferences first, so that what a member owns counts as its dependent. Only what is then left in
+    /// a Namespace or of a CRD counts as that container's collateral.
+    pub fn cascade(&self, roots: &[&'a Object], approved: &HashSet<&str>, app: &AppInfo) -> Cascade<'a> {
+        let (fates, queue, containers, found) = Default::default();
+        let mut walk = Walk { owners: self, app, approved, fates, queue, containers, found };
+        for root in roots {
+            walk.mark(root, root, Fate::Planned);
+            walk.containers.push((root, root));
+        }
+        walk.follow_owners();
+        for object in self.survey.objects.iter().filter(|object| approved.contains(object.uid())) {
+            walk.mark(object, object, Fate::Planned);
+        }
+        walk.follow_owners();
+        // An owner may take a Namespace or CRD along, and that in turn its contents.
+        while !walk.containers.is_empty() {
+            walk.empty_containers();
+        }
+        walk.found
+    }
+}
+
+struct Walk<'w, 'a> {
+    owners: &'w OwnerGraph<'a>,
+    app: &'w AppInfo,
+    approved: &'w HashSet<&'w str>,
+    fates: HashMap<&'a str, Fate>,
+    /// Objects that go and whose children are still to be looked at, with their roots.
+    queue: VecDeque<(&'a Object, &'a Object, Fate)>,
+    /// Objects that go and whose contents are still to be looked at, with their roots.
+    containers: Vec<(&'a Object, &'a Object)>,
+    found: Cascade<'a>,
+}
+
+impl<'a> Walk<'_, 'a> {
+    fn mark(&mut self, object: &'a Object, root: &'a Object, fate: Fate) {
+        if !self.fates.contains_key(object.uid()) {
+            self.fates.insert(object.uid(), fate);
+            self.queue.push_back((object, root, fate));
+        }
+    }
+
+    fn must_stay(&self, object: &Object) -> bool {
+        let membership = &self.app.membership;
+        let is_apps = membership.is_member(object)
+            || membership.has_released(object)
+            || self.owners.is_wanted(object)
+            || (!self.app.is_being_deleted && self.app.is_record(object));
+        is_apps && !self.approved.contains(object.uid())
+    }
+
+    fn is_expendable(&self, object: &Object) -> bool {
+        // Elsewhere these are names that people give to their own accounts.
+        let is_openshifts = self.owners.is_openshift
+            && object.is(kinds::SERVICE_ACCOUNT)
+            && ["builder", "deployer"].contains(&object.name());
+        self.app.is_record(object)
+            || is_openshifts
+            || self.app.is_history(object)
+            || (self.app.rules.is_expendable(object) && !self.app.membership.is_another_apps(object))
+    }
+
+    fn follow_owners(&mut self) {
+        let owners = self.owners;
+        while let Some((parent, root, fate)) = self.queue.pop_front() {
+            for object in owners.companions.get(parent.uid()).into_iter().flatten() {
+                self.visit(Link { object, root, parent }, fate, true);
+            }
+            for object in owners.children.get(parent.uid()).into_iter().flatten() {
+                // The garbage collector takes an object only when its last owner goes.
+                let goes = |owner| {
+                    owners.is_gone(&owner) || self.fates.contains_key(owner.uid) || self.approved.contains(owner.uid)
+                };
+                if object.owners().all(goes) {
+                    self.visit(Link { object, root, parent }, fate, false);
+                }
+            }
+        }
+    }
+
+    fn visit(&mut self, link: Link<'a>, parent_fate: Fate, is_companion: bool) {
+        let object = link.object;
+        if self.fates.contains_key(object.uid()) {
+            return;
+        }
+        if self.must_stay(object) {
+            let list = if is_companion { &mut self.found.held } else { &mut self.found.detached };
+            return list.push(link);
+        }
+        // A retention policy is the manifest's own word on a StatefulSet's claims.
+        let is_retained_claim = object.is(kinds::PVC) && link.parent.is(kinds::STATEFUL_SET);
+        let controlled = is_companion || is_retained_claim || object.owners().any(|owner| owner.controller);
+        let fate = if self.approved.contains(object.uid()) {
+            Fate::Planned
+        } else if controlled && !self.app.membership.is_another_apps(object) {
+            parent_fate
+        } else if self.is_expendable(object) {
+            Fate::Expendable
+        } else {
+            Fate::Collateral
+        };
+        match fate {
+            Fate::Planned => self.found.dependents.push(link),
+            Fate::Collateral => self.found.collateral.push(link),
+            Fate::Expendable => {}
+        }
+        self.mark(object, link.root, fate);
+        if object.is_container() {
+            self.containers.push((object, link.root));
+        }
+    }
+
+    fn empty_containers(&mut self) {
+        let containers = std::mem::take(&mut self.containers);
+        let namespaces: HashMap<&str, _> =
+            containers.iter().filter(|(one, _)| one.is(kinds::NAMESPACE)).map(|pair| (pair.0.name(), pair)).collect();
+        let definitions: HashMap<_, _> =
+            containers.iter().filter_map(|pair| Some((pair.0.defined_kind()?, pair))).collect();
+        let mut contents: Vec<Link<'a>> = Vec::new();
+        for object in &self.owners.survey.objects {
+            let holders = namespaces.get(object.namespace()).into_iter().chain(definitions.get(object.kind()));
+            contents.extend(holders.map(|(parent, root)| Link { object, root, parent }));
+        }
+        contents.retain(|link| self.fates.get(link.object.uid()) != Some(&Fate::Planned));
+        let (held, going): (Vec<_>, Vec<_>) = contents.into_iter().partition(|link| self.must_stay(link.object));
+        self.found.held.extend(held);
+        for link in &going {
+            if self.is_expendable(link.object)
+                || (self.owners.is_garbage(link.object)
+                    && !link.object.is(kinds::PVC)
+                    && !self.app.membership.is_another_apps(link.object))
+            {
+                self.mark(link.object, link.root, Fate::Expendable);
+            }
+        }
+        self.follow_owners();
+        for link in going {
+            if self.fates.get(link.object.uid()) != Some(&Fate::Expendable) {
+                self.found.collateral.push(link);
+                self.mark(link.object, link.root, Fate::Collateral);
+            }
+        }
+        self.follow_owners();
+    }
+}
+
+/// Whether it is a Namespace or CRD whose contents Kubernetes is already deleting.
+pub(crate) fn is_being_emptied(object: &Object) -> bool {
+    object.is_container() && object.is_terminating()
+}
+
+/// The starts of the UIDs by which a later run can find the unlabelled dependents of this one. There are at most
+/// a thousand, those of objects with finalizers first, so that the record stays small.
+pub(crate) fn deleted_owners(plan: &Plan) -> Vec<String> {
+    let following = plan.changes.iter().filter(|change| change.cause().is_some()).map(|change| &change.object);
+    let unlabelled = following.filter(|object| !plan.app.membership.is_labelled(object));
+    let owners = unlabelled.sorted_by_key(|object| object.finalizers().next().is_none()).flat_map(Object::owners);
+    let starts = owners.map(|owner| owner.uid.chars().take(13).collect()).chain(plan.app.deleted_owners.clone());
+    starts.filter(|start: &String| !start.is_empty()).unique().take(1000).collect()
+}
+
+/// The places that could not be searched and that may hold contents of `root`.
+pub(crate) fn hiding_gaps<'a>(gaps: &'a [Gap], root: &Object, deleted: &[&Object]) -> Vec<&'a Gap> {
+    // The APIService goes first, so the Namespace's deletion never reaches what it served.
+    let leaves_first = |gap: &Gap| {
+        deleted.iter().any(|object| {
+            object.is(kinds::API_SERVICE)
+                && object.name().split_once('.').is_some_and(|(_, group)| group == gap.kind.group)
+        })
+    };
+    let hides = |gap: &&Gap| match root.defined_kind() {
+        Some(kind) => gap.hides_kind(&kind),
+        None => root.is(kinds::NAMESPACE) && gap.hides_contents_of(root.name()) && !leaves_first(gap),
+    };
+    gaps.iter().filter(hides).collect()
+}

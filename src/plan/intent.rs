@@ -1,0 +1,204 @@
+//! What should exist afterwards: manifests for a deploy, and none for a delete.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use itertools::Itertools;
+
+use super::normalise::normalise;
+use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement};
+use crate::error::Problem;
+use crate::manifest::Origin;
+use crate::object::json::{put, take, text};
+use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, random_suffix};
+use crate::rules::Rules;
+use crate::rules::annotations::{self, Directives};
+use crate::setting::{ALLOW_CLUSTER, ALLOW_NAMESPACE, MAP_NAMESPACE};
+
+/// What the caller asked for. It can be planned any number of times.
+#[derive(Clone)]
+pub(crate) enum Request {
+    Deploy(Input, Box<DeployOptions>),
+    Delete(DeleteOptions),
+}
+
+impl Request {
+    pub fn options(&self) -> &ChangeOptions {
+        match self {
+            Self::Deploy(_, options) => &options.changes,
+            Self::Delete(options) => &options.changes,
+        }
+    }
+
+    pub fn deploy(&self) -> Option<&DeployOptions> {
+        if let Self::Deploy(_, options) = self { Some(options) } else { None }
+    }
+
+    pub fn delete(&self) -> Option<&DeleteOptions> {
+        if let Self::Delete(options) = self { Some(options) } else { None }
+    }
+}
+
+/// A request as it applies to one cluster.
+pub(crate) struct Intent<'a> {
+    pub request: &'a Request,
+    /// The valid manifests, each once and in its namespace.
+    pub manifests: Vec<Manifest>,
+    /// What is wrong with the others.
+    pub problems: Vec<Problem>,
+    /// What the cluster serves once the input's CRDs are written.
+    pub catalog: Catalog,
+}
+
+impl<'a> Intent<'a> {
+    /// `namespace` is the app's own.
+    pub fn new(request: &'a Request, served: &Catalog, namespace: &str) -> Self {
+        let mut intent = Self { request, manifests: Vec::new(), problems: Vec::new(), catalog: served.clone() };
+        if let Request::Deploy(input, options) = request {
+            let objects = input.objects();
+            objects.iter().for_each(|(object, _)| intent.catalog.add_definition(object));
+            let default_namespace = options.placement.default_namespace.as_deref().unwrap_or(namespace);
+            let preparer = Preparer { catalog: &intent.catalog, rules: &input.rules, options, default_namespace };
+            intent.problems.clone_from(&input.problems);
+            intent.manifests = preparer.prepare(objects, &mut intent.problems);
+        }
+        intent
+    }
+}
+
+/// An object from the input.
+#[derive(Clone, Debug)]
+pub(crate) struct Manifest {
+    pub object: Object,
+    pub origin: Origin,
+    pub directives: Directives,
+}
+
+impl Manifest {
+    /// Whether appctl writes it, as opposed to only naming it.
+    pub fn is_written(&self) -> bool {
+        !self.object.has_annotation(annotations::EXISTS) && !self.object.has_annotation(annotations::NOOP)
+    }
+
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::about(&self.object, message).at(&self.origin)
+    }
+}
+
+struct Preparer<'a> {
+    catalog: &'a Catalog,
+    rules: &'a Rules,
+    options: &'a DeployOptions,
+    default_namespace: &'a str,
+}
+
+impl Preparer<'_> {
+    fn prepare(&self, input: Vec<(Object, Origin)>, problems: &mut Vec<Problem>) -> Vec<Manifest> {
+        let mut wanted: Vec<Manifest> = Vec::with_capacity(input.len());
+        let mut positions: HashMap<ObjectId, usize> = HashMap::with_capacity(input.len());
+        for (mut object, origin) in input {
+            let next = match self.prepare_one(&mut object) {
+                Ok(directives) => Manifest { object, origin, directives },
+                Err(message) => {
+                    problems.push(Problem::about(&object, message).at(&origin));
+                    continue;
+                }
+            };
+            match positions.entry(next.object.id().clone()) {
+                Entry::Vacant(position) => {
+                    position.insert(wanted.len());
+                    wanted.push(next);
+                }
+                Entry::Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
+                    let first = &wanted[*first.get()].origin;
+                    problems.push(
+                        next.problem(format!(
+                            "found multiple times with different content, first at {first}: remove one"
+                        )),
+                    );
+                }
+                Entry::Occupied(_) => {}
+            }
+        }
+        wanted
+    }
+
+    fn prepare_one(&self, object: &mut Object) -> Result<Directives, String> {
+        if self.is_namespaced(object)? && object.namespace().is_empty() {
+            object.edit(|value| put(value, &["metadata", "namespace"], self.default_namespace));
+        }
+        let namespace = self.namespace_for(object)?;
+        object.edit(|value| {
+            take(value, &["metadata", "namespace"]);
+            if let Some(namespace) = namespace {
+                put(value, &["metadata", "namespace"], namespace);
+            }
+            // The identity annotation has to hold the name, so the server cannot be left to pick it.
+            if text(&value["metadata"]["name"]).is_empty() {
+                let prefix: String = text(&value["metadata"]["generateName"]).chars().take(58).collect();
+                put(value, &["metadata", "name"], prefix + &random_suffix());
+            }
+        });
+        if object.name().contains(['/', '%']) || [".", ".."].contains(&object.name()) {
+            return Err("metadata.name may not contain '/' or '%', nor be '.' or '..'".into());
+        }
+        if object.label(keys::IS_APP).is_some() {
+            return Err(format!(
+                "has the label {}, which marks an app's record: remove it from the input",
+                keys::IS_APP
+            ));
+        }
+        normalise(object, self.rules)?;
+        self.rules.change_groups(object)?;
+        self.rules.change_rules(object)?;
+        Directives::of(object, self.options.default_update_strategy)
+    }
+
+    fn is_namespaced(&self, object: &Object) -> Result<bool, String> {
+        let (kind, versions) = (object.kind(), self.catalog.versions(object.kind()));
+        if let Some(resource) = self.catalog.resource_of(object) {
+            Ok(resource.namespaced)
+        } else if let Some(service) = self.catalog.unavailable_service(&kind.group) {
+            Err(format!("its APIService {service} is unavailable: repair that first"))
+        } else if object.has_annotation(annotations::EXISTS) || object.has_annotation(annotations::NOOP) {
+            Ok(!object.namespace().is_empty())
+        } else if versions.is_empty() {
+            Err(format!(
+                "the cluster has no kind {kind}: check kind and apiVersion, or add its CustomResourceDefinition to the input"
+            ))
+        } else {
+            let served = versions.iter().map(|resource| resource.api_version()).join(" or ");
+            Err(format!("the cluster does not serve {kind} in version {}: use {served}", object.version()))
+        }
+    }
+
+    fn namespace_for(&self, object: &Object) -> Result<Option<String>, String> {
+        let Placement { into, map, allowed, .. } = &self.options.placement;
+        if !self.is_namespaced(object)? {
+            let refused = allowed.as_ref().is_some_and(|allowed| !allowed.cluster);
+            return if refused {
+                Err(format!("cluster-scoped objects are not allowed: add {ALLOW_CLUSTER}"))
+            } else {
+                Ok(None)
+            };
+        }
+        let mut namespace = into.as_deref().unwrap_or(object.namespace());
+        if !map.is_empty() {
+            namespace = map
+                .get(namespace)
+                .ok_or_else(|| format!("namespace '{namespace}' is not mapped: add {MAP_NAMESPACE} {namespace}=..."))?;
+        }
+        if !is_dns_label(namespace) {
+            return Err(format!("'{namespace}' is not a namespace name: use lower-case letters, digits and '-'"));
+        }
+        let named = namespace == self.default_namespace || into.is_some() || !map.is_empty();
+        match allowed {
+            Some(allowed)
+                if !named && !allowed.all_namespaces && !allowed.namespaces.iter().any(|name| name == namespace) =>
+            {
+                Err(format!("namespace '{namespace}' is not allowed: add {ALLOW_NAMESPACE} {namespace}"))
+            }
+            _ => Ok(Some(namespace.to_owned())),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Which of the server's objections to a dry run the rest of the plan may overcome.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::snapshot::ask;
+use super::{Action, Change, Plan, Question, Snapshot, Unplanned};
+use crate::object::kinds::{self, Kind};
+use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Reason};
+
+/// Why admission refuses, and the kinds whose creation or change can make it accept.
+const FIXES: &[(Reason, &[Kind])] = &[
+    (Reason::DeniedByWebhook, kinds::WEBHOOKS),
+    (Reason::DeniedByPolicy, kinds::POLICY_BINDINGS),
+    (Reason::ServiceAccount, &[kinds::SERVICE_ACCOUNT]),
+    (Reason::PriorityClass, &[kinds::PRIORITY_CLASS]),
+    (Reason::RuntimeClass, &[kinds::RUNTIME_CLASS]),
+    (Reason::Quota, &[kinds::RESOURCE_QUOTA, kinds::LIMIT_RANGE]),
+    (Reason::LimitRange, &[kinds::LIMIT_RANGE]),
+    (Reason::PodSecurity, &[kinds::NAMESPACE]),
+    (Reason::NamespaceTerminating, &[kinds::NAMESPACE]),
+    (Reason::CrdTerminating, &[kinds::CRD]),
+];
+
+/// What the plan does before the write that the server objects to.
+pub(super) struct Fixes<'a> {
+    /// What it writes, or waits for someone else to write.
+    written: HashMap<&'a GroupKind, Vec<&'a Object>>,
+    /// The CRDs among those whose spec changes.
+    redefined: Vec<&'a Object>,
+    snapshot: &'a Snapshot,
+    prunes_first: bool,
+    /// The plan is only looked at, or a preflight check will name the rights.
+    excuses_rights: bool,
+}
+
+impl<'a> Fixes<'a> {
+    pub fn among(changes: &[&'a Change], snapshot: &'a Snapshot, prunes_first: bool, excuses_rights: bool) -> Self {
+        let written = changes.iter().map(|change| &change.object).into_group_map_by(|object| object.kind());
+        let redefined = changes.iter().filter(|change| redefines(change)).map(|change| &change.object).collect();
+        Self { written, redefined, snapshot, prunes_first, excuses_rights }
+    }
+
+    pub fn may_overcome(&self, error: &ApiError, object: &Object) -> Result<bool, Unplanned> {
+        let bears_on_it = |other: &&&Object| match other.is_container() {
+            true => other.contains(object),
+            false => other.id() != object.id() && ["", object.namespace()].contains(&other.namespace()),
+        };
+        let written = |kinds: &'static [Kind]| {
+            kinds.iter().filter_map(|kind| self.written.get(&GroupKind::from(*kind))).flatten().filter(bears_on_it)
+        };
+        let writes = |kinds| written(kinds).next().is_some();
+        Ok(match error.kind {
+            _ if self.redefined.iter().any(|crd| crd.contains(object)) => true,
+            ApiErrorKind::WebhookDown => true,
+            // A conversion webhook or an aggregated API may be what the plan repairs.
+            ApiErrorKind::Unavailable | ApiErrorKind::Throttled => self.excuses_rights || object.kind().is_custom(),
+            ApiErrorKind::NotFound if error.has(Reason::NamespaceMissing) => writes(&[kinds::NAMESPACE]),
+            ApiErrorKind::NotFound => object.is_any(kinds::BINDINGS) && writes(kinds::ROLES),
+            ApiErrorKind::Forbidden if self.excuses_rights => true,
+            ApiErrorKind::Forbidden => {
+                let caller = ask!(self.snapshot, Question::Caller => Caller);
+                written(kinds::BINDINGS).any(|binding| caller.is_bound_by(binding))
+            }
+            ApiErrorKind::Invalid => self.prunes_first && error.has(Reason::AlreadyAllocated),
+            _ => {
+                self.prunes_first
+                    || error.has(Reason::QuotaPending)
+                    || FIXES.iter().any(|(reason, kinds)| error.reasons.contains(reason) && writes(kinds))
+            }
+        })
+    }
+}
+
+fn redefines(change: &Change) -> bool {
+    change.object.is(kinds::CRD) && change.update().is_none_or(|update| update.before.spec() != update.after.spec())
+}
+
+impl Plan {
+    /// Whether the write may have failed only because the server has yet to honour a CRD or binding of this plan.
+    pub(crate) fn may_be_lag(&self, change: &Change, error: &ApiError) -> bool {
+        let mut writes = self.changes.iter().filter(|other| other.position.is_some());
+        let defines_it = |crd: &Change| crd.object.is(kinds::CRD) && crd.object.contains(&change.object);
+        change.compared_locally().is_some()
+            && match error.kind {
+                ApiErrorKind::NotFound => writes.any(defines_it),
+                // A new CRD has no earlier schema to be judged by.
+                ApiErrorKind::Invalid => writes.any(|crd| defines_it(crd) && !matches!(crd.action, Action::Create(_))),
+                ApiErrorKind::Forbidden => writes.any(|other| other.object.is_any(kinds::BINDINGS)),
+                _ => false,
+            }
+    }
+}
+
+pub(super) fn explain(error: &ApiError, object: &Object) -> String {
+    if error.has(Reason::NamespaceMissing) {
+        format!("namespace '{}' does not exist: create it, or add it to the input", object.namespace())
+    } else if error.has(Reason::Immutable) {
+        format!("{error} (the annotation kapp.k14s.io/update-strategy: fallback-on-replace recreates the object)")
+    } else {
+        error.to_string()
+    }
+}

@@ -1,0 +1,94 @@
+//! The one planner: an intent and a snapshot in, and a plan or some questions out.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::compare::Comparison;
+use super::removal::{Removal, Remover};
+use super::select::Selection;
+use super::snapshot::{ask, gather};
+use super::upserts::Upserts;
+use super::{Change, Intent, Plan, Question, Snapshot, Unplanned, Wait, order, preflight, volumes};
+use crate::error::Error;
+use crate::object::{Inventory, Object, Reach, Survey};
+
+/// Call [`plan`](Self::plan), answer its questions in the snapshot, and call it again, until it has none.
+pub(crate) struct Planner<'a> {
+    intent: Intent<'a>,
+    pub snapshot: Snapshot,
+    /// The costly steps are kept from one call to the next.
+    selection: Option<Selection>,
+    comparisons: Vec<Comparison>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(intent: Intent<'a>, snapshot: Snapshot) -> Self {
+        Self { intent, snapshot, selection: None, comparisons: Vec::new() }
+    }
+
+    pub fn plan(&mut self) -> Result<Plan, Unplanned> {
+        let Self { intent, snapshot, selection, comparisons } = self;
+        let selection = match selection {
+            Some(selection) => selection,
+            None => selection.insert(Selection::of(intent, snapshot)?),
+        };
+        let request = intent.request;
+        snapshot.app.is_being_deleted = request.delete().is_some() && selection.excluded.is_empty();
+        let Upserts { mut changes, warnings, checks, mut failed_checks } = match request.deploy() {
+            Some(options) => Upserts::of(intent, options, selection, snapshot, comparisons)?,
+            None => Upserts::default(),
+        };
+
+        // A prune or a replace is a partial delete, and gets the same look at its surroundings.
+        let replaced = changes.iter().filter_map(Change::deleted).cloned().collect_vec();
+        let reach = Reach::around(&Inventory::of(selection.leaving.iter().chain(&replaced)));
+        let survey = match request.delete() {
+            Some(_) => &snapshot.survey,
+            None if reach == Reach::default() => &Survey::default(),
+            None => ask!(snapshot, Question::Surroundings(reach) => Survey),
+        };
+        let Removal { changes: removals, kept, refusals, warnings: consequences } =
+            Remover::new(request, snapshot, survey, selection, &replaced).plan()?;
+        changes.extend(removals);
+        let volumes = volumes::behind(&changes, snapshot)?;
+
+        let results = checks.iter().cartesian_product(&changes);
+        let results = gather(results.map(|(check, change)| preflight::run(*check, change, snapshot, &intent.catalog)))?;
+        failed_checks.extend(results.into_iter().flatten());
+        Error::check(failed_checks)?;
+
+        let mut plan = Plan {
+            kept,
+            refusals,
+            volumes,
+            warnings: [consequences, warnings].concat(),
+            unsearched: snapshot.survey.gaps.iter().chain(&survey.gaps).unique().cloned().collect(),
+            inventory: snapshot.inventory.clone(),
+            leaving: selection.leaving.clone(),
+            ..Plan::new(changes, &snapshot.app, &intent.catalog)
+        };
+        let options = request.options();
+        plan.awaits_dependents = options.wait && options.wait_for_dependents.unwrap_or(request.delete().is_some());
+        order::order(&mut plan, request.deploy().and_then(|deploy| deploy.prune).unwrap_or_default(), options.wait)?;
+        plan.note_what_stays(snapshot, selection);
+        Ok(plan)
+    }
+}
+
+impl Plan {
+    fn note_what_stays(&mut self, snapshot: &Snapshot, selection: &Selection) {
+        let deleted: HashSet<&str> = self.changes.iter().filter_map(Change::deleted).map(Object::uid).collect();
+        let staying = snapshot.live.values().map(Object::uid).filter(|uid| !deleted.contains(uid));
+        self.staying = staying.map(str::to_owned).collect();
+
+        // A place is dropped from the inventory only if it was searched, and all that was there is seen to go.
+        let waits: HashMap<&str, Wait> = self.own_changes().map(|change| (change.object.uid(), change.wait)).collect();
+        let remains =
+            |object: &&Object| self.app.membership.is_member(object) && waits.get(object.uid()) != Some(&Wait::Gone);
+        let written = selection.manifests.iter().filter(|one| one.is_written()).map(|one| &one.object);
+        let mut unseen = self.inventory.clone();
+        unseen.0.retain(|kind, _| self.unsearched.iter().any(|gap| gap.kind == *kind && !gap.forbidden));
+        self.inventory_after = Inventory::of(snapshot.live.values().filter(remains).chain(written)).merged(&unseen);
+    }
+}

@@ -1,0 +1,79 @@
+//! Which objects a plan is about: the manifests that pass the filters, and the members that leave the app.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::normalise::{drop_unallowed_nulls, has_nulls};
+use super::render::Renderer;
+use super::snapshot::gather;
+use super::versioned::{self, Versions};
+use super::{Intent, Manifest, Request, Snapshot, Unplanned};
+use crate::object::{Object, ObjectId, kinds};
+use crate::rules::annotations::OWNED_FOR_DELETION;
+
+pub(super) struct Selection {
+    /// With their versions named, and less those that the filters leave out.
+    pub manifests: Vec<Manifest>,
+    /// The whole input, whatever the filters say.
+    pub input: Vec<Object>,
+    /// What is pruned, deleted or released.
+    pub leaving: Vec<Object>,
+    /// What has left the input and stays in the app all the same.
+    pub excluded: Vec<Object>,
+    pub versions: Versions,
+}
+
+impl Selection {
+    /// Takes the manifests out of the intent, unless it has a question first.
+    pub fn of(intent: &mut Intent<'_>, snapshot: &Snapshot) -> Result<Self, Unplanned> {
+        drop_nulls(&mut intent.manifests, snapshot)?;
+        let (request, mut manifests) = (intent.request, std::mem::take(&mut intent.manifests));
+        let (options, live, renderer) = (request.options(), &snapshot.live, Renderer::new(request, snapshot));
+        manifests.par_iter_mut().filter(|one| one.is_written()).for_each(|one| renderer.stamp(&mut one.object));
+        let versions = versioned::resolve(&mut manifests, live, &renderer, |object| options.filter.matches(object))?;
+        let input: Vec<Object> = manifests.iter().map(|one| one.object.clone()).collect();
+        manifests.retain(|one| {
+            options.filter.matches(&one.object)
+                || live.get(one.object.id()).is_some_and(|live| options.filter.matches(live))
+        });
+
+        let staying: HashSet<&ObjectId> = input.iter().map(Object::id).chain(&versions.retained).collect();
+        let left =
+            live.values().filter(|object| !staying.contains(object.id()) && is_removable(object, request, snapshot));
+        let (leaving, excluded) = left.sorted_by_key(|object| object.id()).cloned().partition(|object| {
+            request.deploy().is_none_or(|deploy| deploy.prune.is_some())
+                && options.filter.matches(object)
+                && options.diff_filter.matches("delete", None, Some(object))
+        });
+        Ok(Self { manifests, input, leaving, excluded, versions })
+    }
+}
+
+/// Controllers copy labels, so an object that only has the label goes only if someone has said so.
+fn is_removable(object: &Object, request: &Request, snapshot: &Snapshot) -> bool {
+    let (membership, takes_labelled) = (&snapshot.app.membership, request.options().delete_labelled);
+    let is_asked_for = || match request.delete() {
+        Some(delete) => !delete.orphan_all && (takes_labelled || object.has_annotation(OWNED_FOR_DELETION)),
+        None => takes_labelled && !object.has_owners() && !object.is(kinds::ENDPOINTS),
+    };
+    membership.is_member(object) || (membership.is_labelled(object) && is_asked_for())
+}
+
+/// Only a custom resource that has nulls needs its CRD. One that cannot be read leaves them to the server.
+fn drop_nulls(manifests: &mut [Manifest], snapshot: &Snapshot) -> Result<(), Unplanned> {
+    let crds = manifests.iter().map(|one| &one.object).filter(|object| object.is(kinds::CRD)).cloned().collect_vec();
+    let drop_from = |object: &mut Object| {
+        let crd = match (crds.iter().find(|crd| crd.contains(object)), snapshot.catalog.preferred(object.kind())) {
+            (None, Some(resource)) => {
+                snapshot.try_get(kinds::CRD, &format!("{}.{}", resource.plural, resource.kind.group))?.flatten()
+            }
+            (declared, _) => declared,
+        };
+        crd.into_iter().for_each(|crd| drop_unallowed_nulls(object, crd));
+        Ok(())
+    };
+    let objects = manifests.iter_mut().map(|one| &mut one.object);
+    gather(objects.filter(|object| object.kind().is_custom() && has_nulls(object.value())).map(drop_from)).map(drop)
+}

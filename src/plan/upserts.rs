@@ -1,0 +1,122 @@
+//! The writes of a deploy: each manifest compared, its object adopted, and the server's objection judged.
+
+use itertools::{Itertools, izip};
+
+use super::adoption::adoption;
+use super::compare::{Comparer, Comparison};
+use super::objections::{Fixes, explain};
+use super::render::Renderer;
+use super::select::Selection;
+use super::snapshot::gather;
+use super::{Action, Adoption, Change, DeployOptions, Intent, Op, Preflight, Prune};
+use super::{Snapshot, Unplanned, preflight};
+use crate::error::{Error, Problem};
+use crate::object::{Object, Reason};
+use crate::rules::annotations::CHANGE_RULE;
+use crate::setting::{ALLOW_EMPTY, INPUT};
+
+#[derive(Default)]
+pub(super) struct Upserts {
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+    /// The preflight checks that are still to run, and what the dry runs have already found for them.
+    pub checks: Vec<Preflight>,
+    pub failed_checks: Vec<Problem>,
+}
+
+impl Upserts {
+    /// `comparisons` keeps the work of one call for the next. Objects that turn out to exist join the snapshot.
+    pub fn of(
+        intent: &Intent<'_>,
+        options: &DeployOptions,
+        selection: &Selection,
+        snapshot: &mut Snapshot,
+        comparisons: &mut Vec<Comparison>,
+    ) -> Result<Self, Unplanned> {
+        let (manifests, checks) = (&selection.manifests, preflight::chosen(options, &snapshot.app.rules)?);
+        if manifests.is_empty() && intent.problems.is_empty() && options.prune.is_some() && !options.allow_empty {
+            return Err(Error::Usage(format!(
+                "Trying to apply empty set of resources will result in deletion of resources on cluster. \
+                 Refusing to continue unless {ALLOW_EMPTY} is specified. Check {INPUT} and the filters"
+            ))
+            .into());
+        }
+        let (adoptions, conflicts) = loop {
+            Comparer { options, snapshot, selection, renderer: Renderer::new(intent.request, snapshot) }
+                .compare(comparisons)?;
+            let found = comparisons.iter().filter_map(|comparison| comparison.unlabelled.as_ref()).collect_vec();
+            snapshot.live.extend(found.iter().map(|object| (object.id().clone(), (*object).clone())));
+            let adoptions = gather(manifests.iter().map(|one| adoption(one, options, snapshot)))?;
+            let conflicts = adoptions.iter().flatten().filter_map(|adoption| adoption.clone().err()).collect_vec();
+            if found.is_empty() || !conflicts.is_empty() {
+                break (adoptions, conflicts);
+            }
+            // What looked like a create is an update, and a Service's selector may depend on that.
+            comparisons.clear();
+        };
+
+        let checks_rights = checks.contains(&Preflight::PermissionValidation);
+        let changes = comparisons.iter().filter_map(|comparison| comparison.change.as_ref());
+        let writes = changes.filter(|change| !matches!(change.action, Action::Await(_))).collect_vec();
+        let prunes_first = prunes_first(&writes, options, selection, snapshot);
+        let fixes = Fixes::among(&writes, snapshot, prunes_first, options.preview || checks_rights);
+        let mut upserts = Self { checks, ..Self::default() };
+        let mut problems = intent.problems.clone();
+        for (one, comparison, adoption) in izip!(manifests, comparisons.iter(), adoptions) {
+            match &comparison.objection {
+                Some(error) if !fixes.may_overcome(error, &one.object)? => {
+                    problems.push(one.problem(explain(error, &one.object)))
+                }
+                Some(error) if checks_rights && error.has(Reason::Escalation) => {
+                    upserts.failed_checks.push(preflight::failed(
+                        Preflight::PermissionValidation,
+                        &one.object,
+                        &error.message,
+                    ));
+                }
+                _ => {}
+            }
+            let change = finish(comparison, adoption.and_then(Result::ok), upserts.changes.len());
+            upserts.changes.extend(change.filter(|change| passes_diff_filter(change, options)));
+        }
+        problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
+        Error::check(problems)?;
+        if !conflicts.is_empty() {
+            return Err(Error::Ownership(conflicts).into());
+        }
+        let warnings = comparisons.iter().flat_map(|comparison| &comparison.warnings).unique().cloned();
+        Ok(Self { warnings: snapshot.app.rules.warnings().chain(warnings).collect(), ..upserts })
+    }
+}
+
+/// Whether some of the prune may come before the writes, and make room for them.
+fn prunes_first(writes: &[&Change], options: &DeployOptions, selection: &Selection, snapshot: &Snapshot) -> bool {
+    let orders_deletes =
+        |object: &Object| object.annotation_family(CHANGE_RULE).any(|(_, rule)| rule.contains("delet"));
+    !selection.leaving.is_empty()
+        && (options.prune == Some(Prune::Before)
+            || !snapshot.app.rules.config().change_rule_bindings.is_empty()
+            || writes.iter().map(|change| &change.object).chain(&selection.leaving).any(orders_deletes))
+}
+
+fn finish(comparison: &Comparison, adoption: Option<Adoption>, position: usize) -> Option<Change> {
+    let mut change = Change { position: Some(position), ..comparison.change.clone()? };
+    let objection = comparison.objection.as_ref().map(ToString::to_string);
+    match &mut change.action {
+        Action::Create(create) => create.compared_locally = objection,
+        Action::Update(update) | Action::Replace(update) => {
+            (update.adoption, update.compared_locally) = (adoption, objection)
+        }
+        _ => {}
+    }
+    Some(change)
+}
+
+fn passes_diff_filter(change: &Change, options: &DeployOptions) -> bool {
+    let op = match change.op() {
+        Op::Create => "add",
+        Op::Noop => "keep",
+        other => other.as_str(),
+    };
+    options.changes.diff_filter.matches(op, Some(&change.object), change.live())
+}
