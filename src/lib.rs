@@ -56,7 +56,9 @@ mod web;
 pub use app::{App, AppSummary, Explanation, Inspection, Item, LogOptions, Operation};
 pub use cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
 pub use diff::{Diff, DiffOptions, Line, LineKind};
-pub use error::{Code, ConnectError, Cycle, Diagnosis, Error, Failure, Finding, Problem, Refusal, Report, Stop};
+pub use error::{
+    Code, ConnectError, Cycle, Diagnosis, Error, Failure, Finding, Ground, Problem, Refusal, Report, Stop,
+};
 pub use event::{Event, Listener, Tally};
 pub use kube;
 pub use object::{ApiError, ApiErrorKind, Gap, GroupKind, Object, ObjectId, Selector};

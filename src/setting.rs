@@ -26,4 +26,5 @@ pub const REQUEST_TIMEOUT: &str = named("--request-timeout", "ConnectOptions::re
 pub const RESTORE: &str = named("appctl deploy -a NAME -f FILE", "a deploy of this file");
 pub const RETRY_TIMEOUT: &str = named("--apply-timeout", "RunOptions::retry_timeout");
 pub const TIMEOUT: &str = named("--wait-timeout", "RunOptions::timeout");
+pub const UNMASKED: &str = named("--diff-mask=false", "ConnectOptions::reveal_secrets");
 pub const WAKE_CONTROLLERS: &str = named("--wake-controllers", "DeleteOptions::wake_controllers");

@@ -60,13 +60,14 @@ impl App {
     /// # Errors
     /// If the app does not exist, or one of its kinds cannot be listed.
     pub async fn inspect(&self, ignore_failing_apis: bool) -> Result<Inspection, Error> {
-        let observer = Observer::load(&self.0, None, &[]).await?;
-        let place = observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
+        let mut observer = Observer::load(&self.0, None, &[]).await?;
+        let mut place = observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
         let namespaces = place.inventory.namespaces();
         let search = |resource| {
             Search::new(Query::new(resource, "", Detail::Full).labelled(&place.membership.selector), &namespaces)
         };
         let survey = observer.search(observer.catalog.searchable().map(search).collect()).await?;
+        observer.tell_apart(&mut place.membership, &survey.objects).await?;
         let gaps = chain!(observer.gaps.clone(), survey.gaps, place.gaps, observer.catalog.gaps());
         let rules = observer.rules()?;
         let unsearched = place.inventory.tolerate(gaps, ignore_failing_apis).map_err(Error::Unsearchable)?;

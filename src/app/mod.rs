@@ -1,6 +1,6 @@
 //! An app and the verbs on it: plan a deploy or a delete, run it, inspect, rename.
 
-mod backup;
+mod group;
 mod inspect;
 mod logs;
 mod operation;
@@ -8,6 +8,7 @@ mod rename;
 mod transaction;
 mod why;
 
+pub(crate) use group::plan_group;
 pub use inspect::{Inspection, Item};
 use itertools::Itertools;
 pub use logs::LogOptions;
@@ -84,7 +85,7 @@ impl App {
     /// [`Error::Input`] with everything that is wrong with the input, [`Error::Ownership`] for objects that are
     /// not the app's to change, and others if the cluster cannot be read.
     pub async fn plan_deploy(&self, input: impl Into<Input>, options: &DeployOptions) -> Result<Operation, Error> {
-        Operation::plan_for(self, Request::Deploy(input.into(), Box::new(options.clone()))).await
+        Operation::plan_for(self, Request::deploy_of(input.into(), options.clone())).await
     }
 
     /// The same for a plan that is only looked at, and so cannot be run. It waits for no lock, and a caller without the

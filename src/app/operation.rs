@@ -93,6 +93,12 @@ impl Operation {
         }
     }
 
+    /// The same for `app`, which has a listener now. If the other apps of its group `have_changed`, it is planned again.
+    pub(crate) async fn in_turn(mut self, app: App, have_changed: bool) -> Result<Self, Error> {
+        self.request.options_mut().group.earlier.clear();
+        if have_changed { Self::plan_for(&app, self.request).await } else { Ok(Self { app, ..self }) }
+    }
+
     /// What it will do.
     pub fn plan(&self) -> &Plan {
         &self.plan
@@ -117,7 +123,7 @@ impl Operation {
     /// plan is the same.
     ///
     /// # Errors
-    /// [`Error::Refused`] if the plan has refusals, and [`Error::Overtaken`] if the new plan differs. After any error,
+    /// Those of [`Plan::check`], and [`Error::Overtaken`] if the new plan differs. After any error,
     /// planning and running again finishes the job.
     pub async fn run(&self, options: &RunOptions) -> Result<(), Error> {
         self.run_or_replan(options).await?.map_or(Ok(()), |_| Err(Error::Overtaken))
@@ -127,7 +133,7 @@ impl Operation {
     /// All of them share one deadline, which is [`RunOptions::timeout`] from the first conflict.
     ///
     /// # Errors
-    /// As [`run`](Self::run), where [`Error::Overtaken`] means that other runs came between until the deadline.
+    /// As [`run`](Self::run), where [`Error::Locked`] can also mean that other runs came between until the deadline.
     pub async fn run_or_replan(&self, options: &RunOptions) -> Result<Option<Self>, Error> {
         let outcome = Box::pin(self.run_while_approved(options)).await;
         self.app.0.events.flush().await;
@@ -135,6 +141,7 @@ impl Operation {
     }
 
     async fn run_while_approved(&self, options: &RunOptions) -> Result<Option<Self>, Error> {
+        self.plan.check()?;
         let store = &self.app.0;
         let (mut retry, mut restarts) = self.replans.unwrap_or((Retry::within(options.timeout), RESTARTS));
         let (mut latest, mut has_started) = (None, false);
@@ -155,7 +162,11 @@ impl Operation {
                 }
             };
             if !retry.pause().await {
-                return Err(error);
+                return Err(if matches!(error, Error::Overtaken) {
+                    Error::Locked("one run after another".into())
+                } else {
+                    error
+                });
             }
             store.events.emit(Event::Replanning(cause.to_owned()));
             let next = store.cancel.run_until_cancelled(Self::plan_for(&self.app, self.request.clone())).await;

@@ -102,7 +102,9 @@ async fn relabel(store: &Store, record: &Record, old_digest: &str) -> Result<(),
         observer.search_kinds(catalog.searchable().collect(), &released, &namespaces, false),
     )?;
     let is_stale = |object: &&Object| {
-        membership.is_member(object) && object.label(keys::APP_DIGEST).is_some_and(|digest| digest != membership.digest)
+        membership.is_member(object)
+            && object.label(keys::APP_DIGEST) == Some(old_digest)
+            && old_digest != membership.digest
     };
     let stale = members.objects.iter().filter(is_stale).map(|member| (member, keys::APP_DIGEST));
     let stale: Vec<(&Object, &str)> =

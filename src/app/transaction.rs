@@ -4,14 +4,14 @@ use futures::future::OptionFuture;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, backup};
+use super::App;
 use crate::error::Error;
 use crate::event::Event;
 use crate::object::ApiError;
 use crate::plan::cascade::deleted_owners;
 use crate::plan::graph::Phase;
 use crate::plan::{DeleteOptions, DeployOptions, Plan, Request};
-use crate::run::{Run, RunOptions, Worker};
+use crate::run::{Run, RunOptions, Worker, check_backup_path};
 use crate::store::{Lock, OperationState, Record, SUFFIX, Verb};
 
 pub(super) struct Transaction<'a> {
@@ -26,18 +26,18 @@ pub(super) struct Transaction<'a> {
 impl Transaction<'_> {
     pub async fn run(&self, options: &RunOptions) -> Result<(), Error> {
         let (store, plan) = (&self.app.0, self.plan);
-        if !plan.refusals.is_empty() {
-            return Err(Error::Refused(plan.refusals.clone()));
-        } else if store.cancel.is_cancelled() {
+        if store.cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
+        let backup = self.request.delete().and_then(|options| options.backup.as_deref());
+        backup.map(check_backup_path).transpose()?;
         let mut record = self.announced_record();
         if let (Some(seen), Some(record)) = (self.record.filter(|seen| self.has_to_move(seen)), &mut record) {
             let from = App(store.sibling(seen.app_name(), &store.namespace)?);
             let moved = from.move_record(seen.clone(), self.app, options.timeout).await?;
             (record.id, record.stored, record.renaming_to) = (moved.id, moved.stored, None);
         }
-        if plan.is_empty() && record.as_ref().is_none_or(|record| self.is_recorded(record)) {
+        if plan.is_empty() && backup.is_none() && record.as_ref().is_none_or(|record| self.is_recorded(record)) {
             return Ok(());
         }
 
@@ -77,13 +77,11 @@ impl Transaction<'_> {
     pub fn announced_record(&self) -> Option<Record> {
         let (mut record, plan) = (self.record?.clone(), self.plan);
         record.set_inventory(plan.inventory.clone(), &plan.catalog);
+        record.approval = plan.approval();
         record.deleted_owners = self.request.delete().map(|_| deleted_owners(plan)).unwrap_or_default();
         if let Some(options) = self.request.deploy() {
             record.labels.extend(options.record_labels.clone());
-            // A deploy of a part of the input may not have been given the app's Config.
-            if options.prune.is_some() || !plan.rules.remembered().is_empty() {
-                record.configs = plan.rules.remembered().to_vec();
-            }
+            record.configs = plan.rules.remembered_after(&record.configs, options.prune.is_some());
         }
         Some(record)
     }
@@ -102,6 +100,7 @@ impl Transaction<'_> {
         };
         (last.verb, last.state) == (Verb::Deploy, OperationState::Succeeded)
             && seen.lock().is_none()
+            && !seen.is_restored
             && (&seen.inventory, &seen.configs) == (&self.plan.inventory_after, &announced.configs)
             && announced.labels.iter().all(|(key, value)| stored.label(key) == Some(value))
     }
@@ -142,7 +141,7 @@ impl Transaction<'_> {
     async fn delete(&self, run: &Run<'_>, options: &DeleteOptions) -> Result<(), Error> {
         let (store, plan) = (&self.app.0, self.plan);
         if let Some(path) = &options.backup {
-            backup::write(path, plan)?;
+            run.back_up(path).await?;
             store.events.emit(Event::BackupWritten(path.clone()));
         }
         // A lost record leaves its history behind, under the label that the members have.

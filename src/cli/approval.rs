@@ -6,7 +6,7 @@ use super::exit::{Exit, Outcome};
 use super::flags::{ApplyFlags, ChangeFlags};
 use super::output::{self, Progress};
 use super::session::Session;
-use crate::{App, Code, Error, Operation, Refusal, RunOptions};
+use crate::{App, Code, Error, Ground, Operation, Refusal, RunOptions};
 
 pub struct Done {
     pub operation: Operation,
@@ -34,15 +34,9 @@ pub async fn carry_out(
     loop {
         let plan = operation.plan();
         output::show_plan(ui, &operation, &flags.diff)?;
-        if !plan.refusals.is_empty() {
-            return Err(refusal(session, &plan.refusals));
-        }
-        if let Some(expected) = flags.diff.expect_plan.as_ref().filter(|expected| **expected != plan.digest()) {
-            let actual = plan.digest();
-            let message = format!(
-                "The plan is not the one that was reviewed: its digest is {actual}, not {expected}. Review it again"
-            );
-            return Err(Exit::failure(Code::Conflict, message));
+        match plan.check() {
+            Err(Error::Refused(refusals)) => return Err(refusal(session, &refusals)),
+            checked => checked?,
         }
         if flags.is_preview(&session.global) || operation.finds_nothing() {
             return Ok(Done { has_changes: !plan.is_empty(), operation });
@@ -75,17 +69,36 @@ fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
     if refusals.iter().all(|refusal| refusal.can_keep) {
         lines.push(format!("To keep them, and what holds them:\n  {}", session.command_with("--collateral=keep")));
     }
-    match refusals.iter().map(|refusal| refusal.needs).collect::<Option<Vec<_>>>() {
-        Some(needs) => {
+    let gravest = refusals.iter().map(|refusal| &refusal.ground).min();
+    lines.push(match (gravest, refusals.iter().map(|refusal| refusal.needs).collect::<Option<Vec<_>>>()) {
+        (Some(Ground::Protected), _) => {
+            "No flag overrides that: first remove the annotation from the live object, and from its manifest."
+                .to_owned()
+        }
+        (Some(Ground::EmptyFile(_)), _) => {
+            "Fill the file or remove it. If it is meant to be empty, pass --dangerous-allow-empty-list-of-resources."
+                .to_owned()
+        }
+        (Some(Ground::InUse), _) => {
+            "Put it back in the input, or drop the reference to it. To hand it to someone else, annotate the live \
+            object with kapp.k14s.io/delete-strategy=orphan."
+                .to_owned()
+        }
+        (_, Some(needs)) => {
             let flags = [
-                (true, "--collateral=delete"),
+                (needs.iter().any(|needs| needs.collateral.is_some()), "--collateral=delete"),
                 (needs.iter().any(|needs| needs.volumes), "--delete-volumes"),
                 (needs.iter().any(|needs| needs.other_apps), "--dangerous-override-ownership-of-existing-resources"),
             ];
             let flags = flags.iter().filter(|(needed, _)| *needed).map(|(_, flag)| flag).join(" ");
-            lines.push(format!("To delete them too:\n  {}", session.command_with(&flags)));
+            let purpose =
+                if gravest == Some(&Ground::Data) { "If the data may be lost for good" } else { "To delete them too" };
+            format!("{purpose}:\n  {}", session.command_with(&flags))
         }
-        None => lines.push("No flag deletes them: change the appctl/collateral annotation, or the update strategy, of what holds them.".to_owned()),
-    }
+        (_, None) => {
+            "No flag deletes them: change the appctl/collateral annotation, or the update strategy, of what holds them."
+                .to_owned()
+        }
+    });
     Exit::failure(Code::Refused, lines.join("\n"))
 }

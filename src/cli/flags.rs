@@ -135,9 +135,9 @@ pub struct DiffFlags {
     /// With --diff-run, exit 2 if there are no changes and 3 if there are
     #[arg(long)]
     pub diff_exit_status: bool,
-    /// Go ahead only if the plan has this digest, from -o json or -o markdown
-    #[arg(long, value_name = "DIGEST")]
-    pub expect_plan: Option<String>,
+    /// Go ahead only if the plan has this digest, from -o json or -o markdown; an app group takes one for each app
+    #[arg(long, value_delimiter = ',', value_name = "DIGEST")]
+    pub expect_plan: Vec<String>,
     /// Print the order of the changes in place of the plan; without -y, stop there
     #[arg(long, hide_short_help = true, value_parser = one_of::<GraphFormat>(), value_name = "FORMAT")]
     pub graph: Option<GraphFormat>,
@@ -213,7 +213,7 @@ pub struct ApplyFlags {
     /// What to do if a Namespace, CRD or owner would take others' objects with it [default: refuse]
     #[arg(long, value_parser = one_of::<Collateral>(), value_name = "CHOICE")]
     pub collateral: Option<Collateral>,
-    /// Also delete the claims that StatefulSets made, and claims among the collateral
+    /// Let a deploy destroy a volume's data; also delete the claims that StatefulSets made, and those among the collateral
     #[arg(long)]
     pub delete_volumes: bool,
     /// Remove other controllers' finalizers from an object that has been terminating for this long
@@ -351,7 +351,8 @@ impl ChangeFlags {
             wait_for_dependents: apply.wait_ignored,
             delete_labelled: apply.apply_ignored,
             ignore_failing_apis: global.dangerous_ignore_failing_api_services,
-            previous_name: None,
+            expected_digests: self.diff.expect_plan.clone(),
+            ..ChangeOptions::default()
         }
     }
 

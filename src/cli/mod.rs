@@ -61,11 +61,10 @@ fn invocation(program: &str) -> String {
 }
 
 /// Runs the command line. The first argument is the name that the program was called by.
-pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let program =
-        arguments.first().and_then(|path| Path::new(path).file_stem()?.to_str()).unwrap_or("appctl").to_owned();
+pub fn main(typed: Vec<OsString>) -> ExitCode {
+    let program = typed.first().and_then(|path| Path::new(path).file_stem()?.to_str()).unwrap_or("appctl").to_owned();
     let command = command(&program);
-    let arguments = spelling::normalised(&command, &arguments);
+    let arguments = spelling::normalised(&command, &typed);
     let parsed =
         command.try_get_matches_from(&arguments).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     let (cli, matches) = match parsed {
@@ -101,8 +100,9 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         ui: Arc::clone(&ui),
         global: cli.global,
         cancel: CancellationToken::new(),
-        arguments,
+        arguments: typed,
         matches,
+        reveals_secrets: command.change_flags().is_some_and(|flags| !flags.diff.diff_mask),
         program,
     };
     let outcome = runtime.block_on(async {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use clap::ArgMatches;
 use itertools::Itertools;
-use reqwest::Url;
 use tokio_util::sync::CancellationToken;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{AppFlags, Global, NamespaceFlags};
-use super::output::Ui;
+use super::output::{Ui, one_line};
 use crate::cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
 use crate::{App, Code, Error};
 
@@ -22,8 +21,10 @@ pub struct Session {
     pub global: Global,
     pub cancel: CancellationToken,
     pub program: String,
+    /// As they were typed.
     pub arguments: Vec<OsString>,
     pub matches: ArgMatches,
+    pub reveals_secrets: bool,
 }
 
 /// The variable `APPCTL_<name>`, else `KAPP_<name>`.
@@ -72,6 +73,7 @@ impl Session {
             request_timeout: global.request_timeout,
             rate_limit: qps.map(|qps| (qps, global.kube_api_burst.unwrap_or(DEFAULT_BURST))),
             named_namespaces_only: global.dangerous_scope_to_fallback_allowed_namespaces,
+            reveal_secrets: self.reveals_secrets,
             tracer: global.debug.then_some(tracer),
         };
         let cluster = self.interruptible(async { Ok(Cluster::connect(options).await?) }).await?;
@@ -128,44 +130,25 @@ impl Session {
         }
     }
 
-    /// The command as it was typed, with `extra` in place of any `--collateral`.
+    /// The command as it was typed, followed by `extra`, whose flags win. One that holds a credential, or that a terminal
+    /// would not show as it is, is only referred to.
     pub fn command_with(&self, extra: &str) -> String {
-        let mut words = vec![super::invocation(&self.program)];
-        let mut arguments =
-            self.arguments.iter().skip(1).map(|argument| without_url_secrets(&argument.to_string_lossy()));
-        while let Some(argument) = arguments.next() {
-            match argument.split('=').next().unwrap_or_default() {
-                // An inline kubeconfig holds credentials.
-                flag @ ("--collateral" | "--kubeconfig-yaml") => {
-                    if flag == argument {
-                        arguments.next();
-                    }
-                    words.extend((flag != "--collateral").then(|| format!("{flag}=...")));
-                }
-                _ if argument.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:/.,".contains(c))
-                    && !argument.is_empty() =>
-                {
-                    words.push(argument)
-                }
-                _ => words.push(shlex::try_quote(&argument).map(|quoted| quoted.into_owned()).unwrap_or_default()),
-            }
+        let quote = |argument: &OsString| {
+            let word = argument.to_str().filter(|word| one_line(word) == *word && !has_credential(word))?;
+            let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:/.,".contains(c));
+            Some(if is_plain { word.to_owned() } else { shlex::try_quote(word).ok()?.into_owned() })
+        };
+        match self.arguments.iter().skip(1).map(quote).collect::<Option<Vec<_>>>() {
+            Some(words) => format!("{} {} {extra}", super::invocation(&self.program), words.join(" ")),
+            None => format!("run the same command with {extra}"),
         }
-        format!("{} {extra}", words.join(" "))
     }
 }
 
-/// Hides the user and the query of each URL in an argument, since either may be a credential.
-fn without_url_secrets(argument: &str) -> String {
-    let hide = |part: &str| {
-        let start = part.to_ascii_lowercase().find("http")?;
-        let mut url = Url::parse(&part[start..]).ok()?;
-        if !url.username().is_empty() || url.password().is_some() {
-            url.set_username("...").and(url.set_password(None)).ok()?;
-        }
-        url.set_query(url.query().map(|_| "..."));
-        Some(format!("{}{url}", &part[..start]))
-    };
-    argument.split(',').map(|part| hide(part).unwrap_or_else(|| part.to_owned())).join(",")
+/// Whether the argument is an inline kubeconfig, or has a URL with a user or a query.
+fn has_credential(argument: &str) -> bool {
+    let is_private = |(_, address): (&str, &str)| address.contains(['@', '?']);
+    argument.starts_with("--kubeconfig-yaml") || argument.split_once("://").is_some_and(is_private)
 }
 
 fn service_host_port() -> String {

@@ -83,7 +83,7 @@ impl Cluster {
     }
 
     /// The CRDs of those of `wanted` that discovery does not show. It lags behind a new CRD, and omits one
-    /// that serves no version. A caller who may not read CRDs gets none.
+    /// that serves no version.
     pub(crate) async fn undiscovered_definitions(
         &self,
         catalog: &Catalog,
@@ -94,10 +94,7 @@ impl Cluster {
         let Some(crds) = catalog.preferred(&kinds::CRD.into()).filter(|_| !missing.is_empty()) else {
             return Ok(Vec::new());
         };
-        let all = match self.list(&Query::new(crds, "", Detail::Metadata)).await {
-            Err(error) if error.is(ApiErrorKind::Forbidden) => return Ok(Vec::new()),
-            listing => listing?.objects,
-        };
+        let all = self.list(&Query::new(crds, "", Detail::Metadata)).await?.objects;
         let in_group = |crd: &&Object| {
             crd.name().split_once('.').is_some_and(|(_, group)| missing.iter().any(|kind| kind.group == group))
         };

@@ -50,6 +50,8 @@ pub struct ConnectOptions {
     pub rate_limit: Option<(f64, u32)>,
     /// Never list across all namespaces.
     pub named_namespaces_only: bool,
+    /// Pass on all that the server says about the write of a Secret, although it may quote the Secret's values.
+    pub reveal_secrets: bool,
     /// Is told about every request.
     pub tracer: Option<Tracer>,
 }
@@ -64,6 +66,7 @@ impl Default for ConnectOptions {
             request_timeout: Duration::from_secs(60),
             rate_limit: None,
             named_namespaces_only: false,
+            reveal_secrets: false,
             tracer: None,
         }
     }

@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::diff::redact;
+use crate::object::escape::one_line;
 use crate::object::json::{items, text};
 use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource};
+use crate::setting::UNMASKED;
 
 const WORDS: &[(&str, Reason)] = &[
     ("denied the request", Reason::DeniedByWebhook),
@@ -58,7 +59,7 @@ impl ApiError {
             _ => ApiErrorKind::Invalid,
         };
 
-        let (missing, is_invalid) = (text(&status["details"]["kind"]).to_owned(), kind == ApiErrorKind::Invalid);
+        let (missing, is_invalid) = (text(&status["details"]["kind"]), kind == ApiErrorKind::Invalid);
         let fields = items(&status["details"]["causes"]).iter().filter(|cause| !text(&cause["field"]).is_empty());
         let fields: Vec<&str> = fields.map(|cause| text(&cause["message"])).collect();
         let is_immutable = fields.iter().cartesian_product(IMMUTABLE).any(|(cause, words)| cause.contains(words));
@@ -77,7 +78,9 @@ impl ApiError {
         // The preamble of a schema error only repeats which object it is.
         let cause = message.split_once(UNTYPED).and_then(|(_, rest)| rest.split_once("): "));
         let cause = cause.map_or(&*message, |(_, cause)| cause).replace("errors:\n  ", "").replace("\n  ", "; ");
-        Self { reasons, missing, ..Self::new(kind, cause) }
+        let cause = cause.lines().map(str::trim).filter(|line| !line.is_empty()).map(one_line).join(" ");
+        let own_words = own_words(kind, code, &cause, &status).map(Box::from);
+        Self { reasons, missing: missing.into(), own_words, ..Self::new(kind, cause) }
     }
 
     pub(super) fn unreachable(server: &str, cause: &str) -> Self {
@@ -98,7 +101,7 @@ impl ApiError {
     pub(super) fn into_absence(self, resource: &Resource) -> Result<(), Self> {
         if !self.is(ApiErrorKind::NotFound) {
             Err(self)
-        } else if self.missing == resource.plural || (self.is_audited && resource.kind.is_custom()) {
+        } else if *self.missing == resource.plural || (self.is_audited && resource.kind.is_custom()) {
             Ok(())
         } else {
             let plural = &resource.plural;
@@ -108,10 +111,52 @@ impl ApiError {
         }
     }
 
-    /// Removes the object's secret values from the message.
-    pub(crate) fn about(self, object: &Object) -> Self {
-        Self { message: redact(&self.message, object), ..self }
+    /// Leaves out of the message all that could quote a Secret.
+    pub(super) fn about_secret(self) -> Self {
+        let Some(words) = &self.own_words else { return self };
+        Self { message: format!("{words} ({})", withheld()), ..self }
     }
+}
+
+fn withheld() -> String {
+    format!("the rest may quote the Secret's values, and only {UNMASKED} shows it")
+}
+
+/// The part of a message that the server writes itself, from no value of the object. `None` if that is all of it.
+///
+/// Searching a message for the values would miss the old ones and parts of them, and would give a value away by what is
+/// struck out. So this depends on the sort of message alone.
+fn own_words(kind: ApiErrorKind, code: u16, message: &str, status: &Value) -> Option<String> {
+    let denial = ["denied the request", "denied request"]
+        .iter()
+        .filter_map(|words| Some(message.find(words)? + words.len()))
+        .min();
+    let outage =
+        message.find("failed calling webhook").and_then(|start| Some(start + message[start..].find("\":")? + 1));
+    if let Some(end) = denial.into_iter().chain(outage).min() {
+        return Some(message[..end].to_owned());
+    }
+    let describe = |cause: &Value| match (text(&cause["field"]), text(&cause["message"])) {
+        (field, said) if IMMUTABLE.iter().any(|words| said.contains(words)) => format!("{field}: field is immutable"),
+        (field, said) => format!("{field}: {}", said.split(':').next().unwrap_or_default()),
+    };
+    let causes = items(&status["details"]["causes"]).iter().filter(|cause| !text(&cause["field"]).is_empty());
+    match (kind, causes.map(describe).join(", ")) {
+        _ if message.contains("request is too large") => None,
+        (ApiErrorKind::Invalid, causes) if !causes.is_empty() => Some(one_line(&causes).into_owned()),
+        (ApiErrorKind::Invalid | ApiErrorKind::Unavailable | ApiErrorKind::WebhookDown, _) => {
+            Some(format!("the server answered HTTP {code}"))
+        }
+        _ => None,
+    }
+}
+
+/// What can be shown of a warning that came with the write of a Secret.
+pub(super) fn warning_about_secret(warning: &str, secret: &Object) -> String {
+    let policy =
+        warning.split_once("': ").filter(|_| warning.starts_with("Validation failed for ValidatingAdmissionPolicy"));
+    let start = policy.map_or("the server has a warning".to_owned(), |(start, _)| format!("{start}'"));
+    format!("{secret}: {start} ({})", withheld())
 }
 
 /// An error with its causes, each said once.
@@ -160,6 +205,37 @@ mod tests {
         ] {
             let error = reply(code, message, &Value::Null);
             assert_eq!((error.kind, error.has(reason), error.is_transient()), (kind, true, is_transient), "{message}");
+        }
+    }
+
+    #[test]
+    fn no_message_about_a_secret_quotes_a_value() {
+        let invalid = json!({"causes": [{"field": "data[a]", "message": "Invalid value: \"hunter2\": bad"}]});
+        for (code, message, details, start) in [
+            (
+                400,
+                "admission webhook \"a\" denied the request: hunter2 denied request",
+                &Value::Null,
+                "admission webhook \"a\" denied the request (",
+            ),
+            (
+                422,
+                "Policy 'p' with binding 'b' denied request: hunter2",
+                &invalid,
+                "Policy 'p' with binding 'b' denied request (",
+            ),
+            (500, "failed calling webhook \"a\": bad reply: hunter2", &Value::Null, "failed calling webhook \"a\" ("),
+            (422, "is invalid: hunter2", &invalid, "data[a]: Invalid value ("),
+            (500, "cannot convert hunter2", &Value::Null, "the server answered HTTP 500 ("),
+            (
+                403,
+                "secrets \"a\" is forbidden: User \"b\" cannot",
+                &Value::Null,
+                "secrets \"a\" is forbidden: User \"b\" cannot",
+            ),
+        ] {
+            let shown = reply(code, message, details).about_secret().message;
+            assert!(shown.starts_with(start) && !shown.contains("hunter2"), "{shown}");
         }
     }
 

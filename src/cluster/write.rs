@@ -5,10 +5,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Cluster;
+use super::reasons::warning_about_secret;
 use super::request::{Call, Reply, path};
-use crate::diff::redact;
-use crate::object::json::{entries, escape_controls, put};
-use crate::object::{ApiError, Decoded, Object, Resource, keys};
+use crate::object::escape::escape_controls;
+use crate::object::json::{entries, put};
+use crate::object::{ApiError, Decoded, Object, Resource, keys, kinds};
 
 /// An apply refuses unknown fields in any case. Field validation would only parse the body again, for repeated keys.
 const APPLY_PARAMETERS: [(&str, &str); 2] = [("force", "true"), ("fieldValidation", "Ignore")];
@@ -101,7 +102,7 @@ impl Cluster {
         let strict = [&parameters(Mode::DryRun)[..], &[("fieldValidation", "Strict")]].concat();
         let target = path(resource, live.namespace(), &[live.name()], &strict);
         let call = Call::write(Method::PATCH, target, "application/json-patch+json", patch);
-        self.write(call, wanted, Mode::DryRun).await.map_err(|error| error.about(live))
+        self.write(call, wanted, Mode::DryRun).await
     }
 
     /// Deletes in the background, so that dependents follow. An object that is not found is gone.
@@ -131,8 +132,15 @@ impl Cluster {
 
     async fn write(&self, call: Call, subject: &Object, mode: Mode) -> Result<Reply, ApiError> {
         let call = Call { is_read: mode == Mode::DryRun, is_urgent: mode == Mode::Urgent, ..call };
-        let reply = self.call(call).await.map_err(|error| error.about(subject))?;
-        Ok(Reply { warnings: reply.warnings.iter().map(|warning| redact(warning, subject)).collect(), ..reply })
+        let reply = self.call(call).await;
+        if !subject.is(kinds::SECRET) || self.0.options.reveal_secrets {
+            return reply;
+        }
+        let reply = reply.map_err(ApiError::about_secret)?;
+        Ok(Reply {
+            warnings: reply.warnings.iter().map(|warning| warning_about_secret(warning, subject)).collect(),
+            ..reply
+        })
     }
 }
 

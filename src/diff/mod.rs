@@ -5,10 +5,14 @@ mod view;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use mask::{Masker, redact};
+pub(crate) use mask::Masker;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
+use serde_saphyr::DoubleQuoted;
 use similar::{Algorithm, ChangeTag, TextDiff};
 pub(crate) use view::{strip_bookkeeping, strip_nested_labels, visible};
+
+use crate::object::keys;
 
 /// After this long, a correct but longer diff is good enough.
 const REFINEMENT_TIME: Duration = Duration::from_millis(500);
@@ -119,7 +123,33 @@ impl std::fmt::Display for Diff {
 pub fn to_yaml(value: &Value) -> String {
     // Folding a long line would spread a one-word change over the lines that follow.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value:#}\n"))
+    let value = Yaml { value, is_name: false };
+    serde_saphyr::to_string_with_options(&value, options).unwrap_or_else(|_| format!("{:#}\n", value.value))
+}
+
+/// A value in which a name stays on one line, whatever it holds.
+struct Yaml<'a> {
+    value: &'a Value,
+    is_name: bool,
+}
+
+impl Serialize for Yaml<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.value {
+            Value::String(name) if self.is_name && name.contains('\n') => DoubleQuoted(name).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(|value| Yaml { value, ..*self })),
+            Value::Object(map) => serializer.collect_map(map.iter().map(|(key, value)| {
+                (
+                    key,
+                    Yaml {
+                        value,
+                        is_name: ["name", "generateName", "resourceNames", keys::IDENTITY].contains(&key.as_str()),
+                    },
+                )
+            })),
+            scalar => scalar.serialize(serializer),
+        }
+    }
 }
 
 #[cfg(test)]

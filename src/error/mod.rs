@@ -3,17 +3,22 @@
 mod diagnosis;
 mod failure;
 mod problem;
+mod refusal;
 
 use std::fmt::Display;
 
 pub use diagnosis::{Diagnosis, Finding};
 pub use failure::{Code, Failure, Report, Stop};
 use itertools::Itertools;
-pub use problem::{Cycle, Problem, Refusal};
+pub use problem::{Cycle, Problem};
+pub use refusal::{Ground, Refusal};
 
 use crate::manifest::ManifestError;
 use crate::object::{ApiError, Gap};
 use crate::setting::TIMEOUT;
+
+/// A list of errors stops at this many, and counts the rest.
+pub(crate) const ERRORS_SHOWN: usize = 50;
 
 /// The kubeconfig or its credentials cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -49,9 +54,18 @@ pub enum Error {
     /// The change rules contradict each other. Nothing was changed.
     #[error(transparent)]
     Cycle(#[from] Cycle),
-    /// The plan would destroy more than the app's own objects. Nothing was changed.
-    #[error("Refusing to destroy what is not the app's:{}", bullets(.0))]
+    /// The plan would destroy something that needs consent, or that has to stay. Nothing was changed.
+    #[error("{}", refusal::by_ground(.0))]
     Refused(Vec<Refusal>),
+    /// The plan has none of the expected digests. Nothing was changed.
+    #[error("The plan is not the one that was reviewed: its digest is {actual}, not {expected}. Review it again")]
+    #[non_exhaustive]
+    Unreviewed {
+        /// The plan's digest.
+        actual: String,
+        /// Those that were expected.
+        expected: String,
+    },
     /// One of the app's kinds cannot be listed, so nothing can be said about its objects.
     #[error("Cannot list all of the app's objects, so nothing is taken as gone:{}", bullets(.0.iter().map(|gap| format!("{gap}: {}", gap.reason))))]
     Unsearchable(Vec<Gap>),
@@ -76,7 +90,7 @@ pub enum Error {
     /// The app's record is damaged, lost or in an unknown format.
     #[error("{0}")]
     Record(String),
-    /// Another run changed the app after the plan was made, so that it no longer holds. Nothing was changed.
+    /// The app changed after the plan was made, so that it no longer holds. Nothing was done that the plan did not show.
     #[error("The app was changed by another run after the plan was made: run the command again")]
     Overtaken,
     /// Another run, described by the text, held the lock until the deadline.
@@ -91,7 +105,7 @@ pub enum Error {
     /// The run began and did not finish.
     #[error(transparent)]
     Run(#[from] Box<Report>),
-    /// The backup could not be written. Nothing was changed.
+    /// The backup could not be written. Nothing was deleted.
     #[error("Writing the backup {}: {source}", .path.display())]
     #[non_exhaustive]
     Backup {
@@ -113,7 +127,7 @@ impl Error {
             Self::Unsearchable(_) => Code::Unreachable,
             Self::Api { source, .. } => source.into(),
             Self::NotFound { .. } => Code::NotFound,
-            Self::Overtaken => Code::Conflict,
+            Self::Overtaken | Self::Unreviewed { .. } => Code::Conflict,
             Self::Locked(_) => Code::Timeout,
             Self::LockLost(code, _) => *code,
             Self::Cancelled => Code::Cancelled,
@@ -128,6 +142,23 @@ impl Error {
                 report.code() == Code::Conflict && report.failures.iter().all(|failure| failure.code == Code::Conflict)
             }
             other => matches!(other, Self::Overtaken),
+        }
+    }
+
+    /// What failed, without a word from the server, so that it can be stored.
+    pub(crate) fn summary(&self) -> String {
+        match self {
+            Self::Run(report) => {
+                let steps = report.failures.iter().chain(&report.unfinished);
+                steps
+                    .map(|step| {
+                        std::iter::once(step.doing.clone()).chain(step.object.iter().map(ToString::to_string)).join(" ")
+                    })
+                    .join("; ")
+            }
+            Self::Api { doing, .. } => doing.clone(),
+            Self::Unsearchable(gaps) => format!("Listing {}", gaps.iter().join(", ")),
+            other => other.code().to_string(),
         }
     }
 
@@ -152,8 +183,8 @@ impl From<Problem> for Error {
     }
 }
 
-fn bullets(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| format!("\n- {item}")).join("")
+pub(crate) fn bullets(items: impl IntoIterator<Item = impl Display>) -> String {
+    abridged(items, ERRORS_SHOWN).map(|item| format!("\n- {item}")).join("")
 }
 
 /// The first `limit` items, and then how many more there are.

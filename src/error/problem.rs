@@ -2,36 +2,9 @@
 
 use std::fmt;
 
-use itertools::Itertools;
-
-use super::abridged;
 use crate::manifest::Origin;
-use crate::object::{Gap, Object};
-use crate::rules::Consent;
-
-/// A deletion that may not go ahead, for what it would take with it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Refusal {
-    /// The Namespace, CRD or owner.
-    pub holder: Object,
-    /// What would go with it.
-    pub objects: Vec<Object>,
-    /// Where more might be.
-    pub unsearched: Vec<Gap>,
-    /// The least consent with which it would be deleted. `None` if no flag can allow that.
-    pub needs: Option<Consent>,
-    /// Whether [`Collateral::Keep`] is a way out.
-    pub can_keep: bool,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unsearched = self.unsearched.iter().map(|gap| format!("whatever there is of {gap}: {}", gap.reason));
-        let mut lines = abridged(&self.objects, 10).chain(abridged(unsearched, 10));
-        write!(f, "{} would take with it:\n    {}", self.holder, lines.join("\n    "))
-    }
-}
+use crate::object::Object;
+use crate::object::escape::one_line;
 
 /// Change rules that contradict each other.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -70,8 +43,8 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.origin.iter().try_for_each(|origin| write!(f, "{origin}: "))?;
+        self.origin.iter().try_for_each(|origin| write!(f, "{}: ", one_line(&origin.to_string())))?;
         self.object.iter().try_for_each(|object| write!(f, "{object}: "))?;
-        f.write_str(&self.message)
+        f.write_str(&one_line(&self.message))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::Value;
 
 use super::error::Problem;
-use super::limits::{MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES};
+use super::limits::{MAX_ALIAS_BYTES, MAX_INPUT_BYTES, MAX_OBJECTS, MAX_PARSED_BYTES};
 
 /// What one call has used so far of the limits that its sources share.
 #[derive(Default)]
@@ -13,6 +13,7 @@ pub(super) struct Budget {
     input: AtomicUsize,
     objects: AtomicUsize,
     parsed: AtomicUsize,
+    aliases: AtomicUsize,
 }
 
 impl Budget {
@@ -62,6 +63,12 @@ impl<'a> Meter<'a> {
 
     pub fn count_key(&mut self, key: &str) -> Result<(), Problem> {
         self.add(size_of::<String>() + key.len())
+    }
+
+    /// Counts the copy that an alias makes.
+    pub fn count_alias(&mut self, bytes: usize) -> Result<(), Problem> {
+        spend(&self.budget.aliases, bytes, MAX_ALIAS_BYTES, Problem::AliasExpansion)?;
+        self.add(bytes)
     }
 
     pub fn add(&mut self, bytes: usize) -> Result<(), Problem> {

@@ -17,7 +17,10 @@ pub struct ManifestError {
 
 impl ManifestError {
     pub(super) fn is_shared_limit(&self) -> bool {
-        matches!(self.problem, Problem::TooManyBytes | Problem::TooManyObjects | Problem::TooMuchMemory)
+        matches!(
+            self.problem,
+            Problem::TooManyBytes | Problem::TooManyObjects | Problem::TooMuchMemory | Problem::AliasExpansion
+        )
     }
 }
 
@@ -44,6 +47,8 @@ pub(super) enum Problem {
     Syntax { format: &'static str, column: usize, cause: String, advice: &'static str },
     #[error("a mapping or sequence is used as a key; if this is a {{{{ template }}}}, render or quote it")]
     CollectionKey,
+    #[error("a Secret has a key without a colon, which may be the rest of a value; quote values that have commas")]
+    BareKey,
     #[error("this key is null or too large a number; quote it")]
     UnusableKey,
     #[error("JSON has no infinity or NaN; quote the value if it is text")]
@@ -80,7 +85,7 @@ pub(super) enum Problem {
     TooMuchMemory,
     #[error("nesting exceeds the depth limit of {MAX_DEPTH} levels; flatten the document")]
     TooDeep,
-    #[error("aliases expand past the limit of {} MiB; use fewer, or split the document", MAX_ALIAS_BYTES / MIB)]
+    #[error("aliases expand past the limit of {} MiB; use fewer, or split the input into several apps", MAX_ALIAS_BYTES / MIB)]
     AliasExpansion,
 }
 

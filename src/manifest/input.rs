@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::error::Problem;
 use super::limits::{MAX_INPUT_BYTES, MIB};
 use super::split::line_of;
-use super::{Document, ManifestError, Origin, Source, download, folder, text};
+use super::{Documents, ManifestError, Origin, Source, download, folder, text};
 
 /// A source with the network part done, so that only blocking work remains.
 pub(super) enum Input {
@@ -47,7 +47,7 @@ impl Input {
         }
     }
 
-    pub fn parse(self, budget: &Budget) -> Result<Vec<Document>, ManifestError> {
+    pub fn parse(self, budget: &Budget) -> Result<Documents, ManifestError> {
         let (file, bytes): (Arc<str>, Result<Vec<u8>, Problem>) = match self {
             Self::Path(path) => (path.to_string_lossy().into(), read_file(&path, budget)),
             Self::Stdin => ("stdin".into(), read_all(io::stdin().lock(), 0, budget)),
@@ -61,7 +61,8 @@ impl Input {
             let line = line_of(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
             return Err(Problem::Encoding(encoding.name()).at(Origin { file, line }));
         }
-        text::parse(&file, &text, budget)
+        let documents = text::parse(&file, &text, budget)?;
+        Ok(Documents { documents, empty_files: text.trim().is_empty().then_some(file).into_iter().collect() })
     }
 }
 

@@ -15,8 +15,8 @@ pub const MAX_OBJECTS: usize = 100_000;
 /// `serde_json` reads 128 levels, and the API server's replies wrap an object in a few more.
 pub const MAX_DEPTH: usize = 100;
 
-/// The most memory, by estimate, that aliases may add to one YAML document: 32 MiB.
-pub const MAX_ALIAS_BYTES: usize = 32 * MIB;
+/// The most memory, by estimate, that aliases may add to all sources together: 100 MiB.
+pub const MAX_ALIAS_BYTES: usize = 100 * MIB;
 
 /// The most memory, by estimate, that all documents may take once parsed: 2 GiB.
 ///

@@ -95,6 +95,19 @@ pub struct Document {
     pub origin: Origin,
 }
 
+/// What [`read`] found. It derefs to the documents.
+#[derive(Clone, Debug, Default, derive_more::Deref, derive_more::DerefMut, derive_more::IntoIterator)]
+#[non_exhaustive]
+pub struct Documents {
+    /// In the order of the sources.
+    #[deref]
+    #[deref_mut]
+    #[into_iterator(owned, ref)]
+    pub documents: Vec<Document>,
+    /// The files that hold nothing, as a failed generator leaves them. A deploy does not prune beside one.
+    pub empty_files: Vec<Arc<str>>,
+}
+
 /// Reads Kubernetes objects from all `sources`, in order, with lists unpacked and empty documents left out.
 ///
 /// Every document returned is a mapping with `apiVersion`, `kind` and (but for a kapp `Config`) a name or
@@ -104,7 +117,7 @@ pub struct Document {
 ///
 /// Returns the problems of all sources together: one that cannot be read or parsed, a folder without manifests, a
 /// document that is not an object as described above, or input past a limit on its size.
-pub async fn read(sources: &[Source]) -> Result<Vec<Document>, Vec<ManifestError>> {
+pub async fn read(sources: &[Source]) -> Result<Documents, Vec<ManifestError>> {
     let budget = Arc::new(Budget::default());
     let inputs = join_all(sources.iter().map(|source| Input::fetch(source, &budget))).await;
 
@@ -135,18 +148,16 @@ pub fn parse(name: &str, text: &str) -> Result<Vec<Document>, ManifestError> {
     text::parse(&name.into(), text, &budget)
 }
 
-fn read_inputs(
-    inputs: Vec<Result<Input, ManifestError>>,
-    budget: &Budget,
-) -> Result<Vec<Document>, Vec<ManifestError>> {
+fn read_inputs(inputs: Vec<Result<Input, ManifestError>>, budget: &Budget) -> Result<Documents, Vec<ManifestError>> {
     let inputs: Vec<Result<Input, ManifestError>> = inputs.into_iter().flat_map(Input::expand_folder).collect();
-    let parsed: Vec<Result<Vec<Document>, ManifestError>> =
+    let parsed: Vec<Result<Documents, ManifestError>> =
         inputs.into_par_iter().map(|input| input?.parse(budget)).collect();
+    let empty_files = parsed.iter().flatten().flat_map(|file| file.empty_files.clone()).collect();
     let (documents, mut errors): (Vec<Document>, Vec<ManifestError>) =
         parsed.into_iter().flatten_ok().map(|document| document.and_then(validate::check)).partition_result();
 
     // Once a shared limit is reached every later file fails too, which is worth saying only once.
     let mut reported = false;
     errors.retain(|error| !error.is_shared_limit() || !std::mem::replace(&mut reported, true));
-    if errors.is_empty() { Ok(documents) } else { Err(errors) }
+    if errors.is_empty() { Ok(Documents { documents, empty_files }) } else { Err(errors) }
 }

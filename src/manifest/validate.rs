@@ -28,8 +28,9 @@ fn check_object(object: &Value) -> Result<(), Problem> {
         return Err(if is_for_kapp { Problem::AlmostConfig } else { Problem::Missing("metadata.name") });
     }
     optional_text(&metadata["namespace"], "metadata.namespace")?;
-    check_text_map(&metadata["labels"], "metadata.labels")?;
-    check_text_map(&metadata["annotations"], "metadata.annotations")
+    let is_secret = object["kind"] == "Secret";
+    check_text_map(&metadata["labels"], "metadata.labels", is_secret)?;
+    check_text_map(&metadata["annotations"], "metadata.annotations", is_secret)
 }
 
 /// Null and the empty string count as absent, as they do for the API server.
@@ -49,9 +50,11 @@ fn check_optional_mapping(value: &Value, field: &str) -> Result<(), Problem> {
     Err(Problem::WrongType { field: field.to_owned(), found: describe(value), expected: "a mapping", advice })
 }
 
-fn check_text_map(map: &Value, field: &str) -> Result<(), Problem> {
+fn check_text_map(map: &Value, field: &str, is_secret: bool) -> Result<(), Problem> {
     check_optional_mapping(map, field)?;
     match map.as_object().into_iter().flatten().find(|(_, value)| !value.is_string()) {
+        // A key without a value may be the rest of a misplaced one.
+        Some((_, Value::Null)) if is_secret => Err(not_text(&Value::Null, format!("an entry of {field}"))),
         Some((key, value)) => Err(not_text(value, format!("{field}[{key:?}]"))),
         None => Ok(()),
     }

@@ -1,6 +1,7 @@
 //! Builds values from the events of a YAML parser, with kubectl's rules for keys, aliases and merges.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScanError, StrInput};
@@ -8,7 +9,7 @@ use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScanError, Str
 use super::ManifestError;
 use super::budget::Meter;
 use super::error::Problem;
-use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH};
+use super::limits::MAX_DEPTH;
 use super::list::{Root, Sink};
 use super::repeats::Repeats;
 use super::scalar::Scalar;
@@ -22,8 +23,9 @@ pub(super) fn parse(part: Part, meter: &mut Meter, sink: &mut Sink) -> Result<()
         meter,
         line: 1,
         anchors: HashMap::new(),
-        alias_bytes: 0,
         item_lines: Vec::new(),
+        span: 0..0,
+        bare_key: None,
     };
     while let Some(root) = builder.document().map_err(|problem| problem.at(part.origin(builder.line)))? {
         sink(root)?;
@@ -51,9 +53,12 @@ struct Builder<'a, 'm, 'b> {
     /// The line of the latest event, to which any problem is attributed.
     line: usize,
     anchors: HashMap<usize, Anchored<'a>>,
-    alias_bytes: usize,
     /// The lines of the elements of the latest sequence directly below the top level.
     item_lines: Vec<usize>,
+    /// Where in the text the latest event is.
+    span: Range<usize>,
+    /// The line of a key without a colon, as `b` is in `{password: a,b}`, in the mapping at hand or one inside it.
+    bare_key: Option<usize>,
 }
 
 impl<'a> Builder<'a, '_, '_> {
@@ -65,7 +70,6 @@ impl<'a> Builder<'a, '_, '_> {
                     let line = self.line;
                     let value = self.value(event, 0)?;
                     self.anchors.clear();
-                    self.alias_bytes = 0;
                     return Ok(Some(Root { value, line, item_lines: std::mem::take(&mut self.item_lines) }));
                 }
                 _ => {}
@@ -76,7 +80,7 @@ impl<'a> Builder<'a, '_, '_> {
     fn next(&mut self) -> Result<Event<'a>, Problem> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => {
-                self.line = span.start.line();
+                (self.line, self.span) = (span.start.line(), span.byte_range().unwrap_or_default());
                 Ok(event)
             }
             Some(Err(error)) => {
@@ -132,7 +136,7 @@ impl<'a> Builder<'a, '_, '_> {
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Problem> {
         let mut map = Map::new();
-        let is_document = depth == 1;
+        let (is_document, outer_bare_key) = (depth == 1, self.bare_key.take());
         let (mut repeats, mut item_lines) = (Repeats::new(is_document), Vec::new());
         loop {
             let event = self.next()?;
@@ -140,6 +144,11 @@ impl<'a> Builder<'a, '_, '_> {
                 if is_document {
                     self.item_lines = item_lines;
                 }
+                if let Some(line) = self.bare_key.filter(|_| map.get("kind").is_some_and(|kind| kind == "Secret")) {
+                    self.line = line;
+                    return Err(Problem::BareKey);
+                }
+                self.bare_key = outer_bare_key.or(self.bare_key).filter(|_| !is_document);
                 return Ok(Value::Object(map));
             }
             let key = match self.node(event, depth)? {
@@ -152,7 +161,10 @@ impl<'a> Builder<'a, '_, '_> {
                 Node::Scalar(scalar) => scalar.into_key()?,
             };
             self.meter.count_key(&key)?;
-            let key_line = self.line;
+            let (key_line, after_key) = (self.line, self.text.get(self.span.end..).unwrap_or_default());
+            if after_key.trim_start().starts_with([',', '}']) {
+                self.bare_key = Some(key_line);
+            }
             if is_document {
                 self.item_lines.clear();
             }
@@ -180,14 +192,10 @@ impl<'a> Builder<'a, '_, '_> {
     fn alias(&mut self, anchor: usize, depth: usize) -> Result<Node<'a>, Problem> {
         // The parser refuses unknown names, so an anchor that is missing here is one that is still being built.
         let anchored = self.anchors.get(&anchor).ok_or(Problem::AliasCycle)?;
-        self.alias_bytes += anchored.bytes;
-        if self.alias_bytes > MAX_ALIAS_BYTES {
-            return Err(Problem::AliasExpansion);
-        }
         if depth + anchored.height > MAX_DEPTH {
             return Err(Problem::TooDeep);
         }
-        self.meter.add(anchored.bytes)?;
+        self.meter.count_alias(anchored.bytes)?;
         Ok(anchored.node.clone())
     }
 }

@@ -73,9 +73,11 @@ pub struct ApiError {
     pub kind: ApiErrorKind,
     /// What the server said, without Secret values.
     pub message: String,
-    pub(crate) reasons: Vec<Reason>,
+    pub(crate) reasons: Box<[Reason]>,
     /// The plural of the kind that was not found.
-    pub(crate) missing: String,
+    pub(crate) missing: Box<str>,
+    /// What the message says without quoting anything, where that is not all of it.
+    pub(crate) own_words: Option<Box<str>>,
     pub(crate) retry_after: Option<Duration>,
     /// The reply has the header that an API server puts on all of its own.
     pub(crate) is_audited: bool,
@@ -83,8 +85,8 @@ pub struct ApiError {
 
 impl ApiError {
     pub(crate) fn new(kind: ApiErrorKind, message: impl Into<String>) -> Self {
-        let (message, missing) = (message.into(), String::new());
-        Self { kind, message, missing, reasons: Vec::new(), retry_after: None, is_audited: false }
+        let (message, missing) = (message.into(), Box::default());
+        Self { kind, message, missing, reasons: Box::default(), own_words: None, retry_after: None, is_audited: false }
     }
 
     pub(crate) fn is(&self, kind: ApiErrorKind) -> bool {

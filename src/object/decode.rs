@@ -35,6 +35,11 @@ impl FieldManager {
     }
 }
 
+/// Whether a field set has the field at this path of names.
+pub(crate) fn has_field(set: &Value, path: &[&str]) -> bool {
+    path.iter().try_fold(set, |set, name| set.get(format!("f:{name}"))).is_some()
+}
+
 /// An object as it came over the wire.
 pub(crate) struct Decoded {
     pub value: Value,

@@ -101,6 +101,11 @@ pub(crate) fn is_dns_subdomain(name: &str) -> bool {
 }
 
 /// Five characters of the sort that the server appends to a `generateName`.
+pub(crate) fn name_suffix(seed: u64) -> String {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..5).filter_map(|_| random.choice(b"bcdfghjklmnpqrstvwxz2456789")).map(|byte| char::from(*byte)).collect()
+}
+
 pub(crate) fn random_suffix() -> String {
-    (0..5).filter_map(|_| fastrand::choice(b"bcdfghjklmnpqrstvwxz2456789")).map(|byte| char::from(*byte)).collect()
+    name_suffix(fastrand::u64(..))
 }

@@ -49,18 +49,3 @@ pub fn take(root: &mut Value, path: &[&str]) -> Option<Value> {
 pub fn fingerprint(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..16])
 }
-
-/// Whether a terminal or a YAML parser may do more with the character than show it.
-pub fn is_control(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// Escapes in a JSON text the control characters that JSON itself allows.
-pub fn escape_controls(json: String) -> String {
-    let is_unescaped = |character: char| character > '~' && is_control(character);
-    if !json.contains(is_unescaped) {
-        return json;
-    }
-    json.chars().map(|c| if is_unescaped(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
-}

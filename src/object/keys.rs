@@ -2,6 +2,8 @@
 
 /// The name under which appctl owns fields.
 pub const FIELD_MANAGER: &str = "appctl";
+/// The name under which Kubernetes' own controllers do.
+pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
 // Labels on members.
 pub const APP: &str = "kapp.k14s.io/app";
@@ -17,8 +19,14 @@ pub const IDENTITY: &str = "kapp.k14s.io/identity";
 pub const APPLIED: &str = "appctl/applied";
 /// Marks a Namespace that existed before the app took it.
 pub const BORROWED: &str = "appctl/borrowed";
+/// In a backup, what an apply cannot carry. On a live object it is empty, and says that this is still to be put back.
+pub const RESTORE: &str = "appctl/restore";
 pub const KAPP_ORIGINAL: &str = "kapp.k14s.io/original";
 pub const KUBECTL_ORIGINAL: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The annotation and the type of a Secret that Kubernetes deletes along with a ServiceAccount.
+pub const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
+pub const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 
 // Labels on records and history.
 pub const IS_APP: &str = "kapp.k14s.io/is-app";
@@ -32,7 +40,7 @@ pub const COPIES: &[&str] =
 
 /// Whether a label or annotation is bookkeeping, which diffs leave out.
 pub fn is_bookkeeping(key: &str) -> bool {
-    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, BORROWED].contains(&key)
+    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, BORROWED, RESTORE].contains(&key)
         || COPIES.contains(&key)
 }
 

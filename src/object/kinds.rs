@@ -11,6 +11,7 @@ pub const CARVEL_APP: Kind = ("kappctrl.k14s.io", "App");
 pub const CLUSTER_ROLE: Kind = (RBAC_GROUP, "ClusterRole");
 pub const CLUSTER_ROLE_BINDING: Kind = (RBAC_GROUP, "ClusterRoleBinding");
 pub const CONFIG_MAP: Kind = ("", "ConfigMap");
+pub const CONTROLLER_REVISION: Kind = ("apps", "ControllerRevision");
 pub const CRD: Kind = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub const CRON_JOB: Kind = ("batch", "CronJob");
 pub const DAEMON_SET: Kind = ("apps", "DaemonSet");

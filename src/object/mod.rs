@@ -3,6 +3,7 @@
 mod api_error;
 mod catalog;
 mod decode;
+pub(crate) mod escape;
 mod id;
 pub(crate) mod json;
 pub(crate) mod keys;
@@ -17,9 +18,10 @@ use std::sync::Arc;
 pub(crate) use api_error::Reason;
 pub use api_error::{ApiError, ApiErrorKind};
 pub(crate) use catalog::{Catalog, Resource};
-pub(crate) use decode::{Decoded, FieldManager};
+pub(crate) use decode::{Decoded, FieldManager, has_field};
+use escape::one_line;
 pub use id::{GroupKind, ObjectId};
-pub(crate) use id::{is_dns_label, is_dns_subdomain, random_suffix};
+pub(crate) use id::{is_dns_label, is_dns_subdomain, name_suffix, random_suffix};
 use jiff::Timestamp;
 use json::{items, text};
 pub use selector::Selector;
@@ -244,6 +246,11 @@ impl Object {
         &self.0.managers
     }
 
+    /// The field managers of the field at this path.
+    pub(crate) fn managers_of(&self, path: &[&str]) -> impl Iterator<Item = &str> {
+        self.managers().iter().filter(move |entry| has_field(&entry.fields(), path)).map(|entry| &*entry.manager)
+    }
+
     /// Whether only the metadata was fetched.
     pub(crate) fn is_metadata_only(&self) -> bool {
         self.0.metadata_only
@@ -278,18 +285,20 @@ impl Hash for Object {
 /// Formats as `deployment/web (apps/v1) namespace: default`.
 impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{} ({}) ", self.kind().kind.to_lowercase(), self.name(), self.api_version())?;
-        match self.namespace() {
-            "" => f.write_str("cluster"),
-            namespace => write!(f, "namespace: {namespace}"),
-        }
+        let place = if self.namespace().is_empty() { "cluster" } else { "namespace: " };
+        let (kind, name, version) = (self.kind().kind.to_lowercase(), self.name(), self.api_version());
+        f.write_str(&one_line(&format!("{kind}/{name} ({version}) {place}{}", self.namespace())))
     }
 }
 
 impl fmt::Display for Condition<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.name, self.status)?;
-        [self.reason, self.message].iter().filter(|part| !part.is_empty()).try_for_each(|part| write!(f, ": {part}"))
+        write!(f, "{}={}", one_line(self.name), one_line(self.status))?;
+        // This condition repeats what admission said about the Namespace's contents, which may be Secrets.
+        let denial = self.message.find(" denied ").filter(|_| self.name == "NamespaceDeletionContentFailure");
+        let message = denial.map_or(self.message.into(), |end| format!("{} denied it", &self.message[..end]));
+        let mut parts = [self.reason, &message].into_iter().filter(|part| !part.is_empty());
+        parts.try_for_each(|part| write!(f, ": {}", one_line(part)))
     }
 }
 

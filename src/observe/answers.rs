@@ -4,9 +4,9 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::Observer;
-use crate::cluster::{Cluster, Guard, Mode, Reply};
+use crate::cluster::{Cluster, Detail, Guard, Mode, Query, Reply};
 use crate::error::Error;
-use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource};
+use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, kinds};
 use crate::plan::fields::Ownership;
 use crate::plan::{Answer, AppInfo, KnownApp, Preview, Question, Snapshot};
 use crate::rules::Rules;
@@ -48,6 +48,10 @@ impl Observer {
                 Answer::Preview(self.preview(resource, desired, live, &snapshot.app).await.map_err(checking(desired))?)
             }
             Question::Get(resource, id) => Answer::Object(cluster.get(resource, id).await),
+            Question::Pods(namespace) => {
+                let query = Query::new(&Resource::core(kinds::POD, "pods"), namespace, Detail::Full);
+                Answer::Objects(cluster.list(&query).await.ok().map(|listing| listing.objects))
+            }
             Question::Surroundings(reach) => {
                 let survey = self.surroundings(&snapshot.app.membership, reach.clone()).await;
                 let mut survey = survey.map_err(Error::while_doing("Looking for collateral"))?;
@@ -112,7 +116,7 @@ async fn dry_run_update(
     live: &Object,
     rules: &Rules,
 ) -> Result<Reply, ApiError> {
-    let applied = cluster.apply(resource, desired, Guard::None, Mode::DryRun).await.map_err(|error| error.about(live));
+    let applied = cluster.apply(resource, desired, Guard::None, Mode::DryRun).await;
     let is_malformed = |error: &ApiError| error.is(ApiErrorKind::Invalid) && !error.has(Reason::InvalidFields);
     let ownership = Ownership::of(live, desired, rules);
     if applied.as_ref().is_err_and(is_malformed) || ownership.preparation().is_none() {

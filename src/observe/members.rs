@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Observer;
 use crate::cluster::{Detail, Query, Search};
-use crate::error::Error;
+use crate::error::{Error, bullets};
 use crate::object::{
     ApiError, ApiErrorKind, Extent, Gap, GroupKind, Inventory, Object, Resource, Selector, Survey, keys, kinds,
 };
@@ -131,14 +131,17 @@ impl Observer {
     ) -> Result<Survey, Error> {
         let selector = Selector::equal(keys::APP_DIGEST, &self.store.digest());
         let mut lost = self.search_kinds(resources, &selector, namespaces, everywhere).await?;
-        lost.objects.retain(|object| object.identified_version().is_some() && object.label(keys::APP).is_some());
+        let known = self.record.as_ref().map(|record| &*record.spec.label_value);
+        lost.objects.retain(|object| {
+            object.identified_version().is_some() && object.label(keys::APP).is_some_and(|value| Some(value) != known)
+        });
         if lost.objects.is_empty() {
             return Ok(lost);
         }
         let records = match all_records(&self.store.cluster, "").await {
             Ok(records) => records,
             Err(error) if error.is(ApiErrorKind::Forbidden) => {
-                let found = lost.objects.iter().map(|object| format!("\n- {object}")).join("");
+                let found = bullets(&lost.objects);
                 return Err(Error::Record(format!(
                     "App {} has no record, but these objects were deployed under its name:{found}\nWhether they now belong to a renamed app \
                      cannot be checked without the right to list ConfigMaps in all namespaces. Ask for that right, or select them with {APP} label:{}={}",

@@ -2,6 +2,7 @@
 
 mod answers;
 mod diagnose;
+mod identity;
 mod members;
 mod snapshot;
 mod surroundings;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::error::Error;
-use crate::object::{Catalog, Gap, GroupKind};
+use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind};
 use crate::rules::Rules;
 use crate::setting::IGNORE_FAILING_APIS;
 use crate::store::{Record, Store};
@@ -23,12 +24,14 @@ pub(crate) struct Observer {
     pub record: Option<Record>,
     /// The app's kinds that exist and cannot be read.
     pub gaps: Vec<Gap>,
+    /// Those that may no longer exist. Only a delete has to know.
+    unknown: Vec<Gap>,
 }
 
 impl Observer {
     /// For a run, which has its catalog already and needs no record.
     pub fn new(store: &Store, catalog: Catalog) -> Self {
-        Self { store: store.clone(), catalog, record: None, gaps: Vec::new() }
+        Self { store: store.clone(), catalog, record: None, gaps: Vec::new(), unknown: Vec::new() }
     }
 
     /// What every verb reads first: the catalog and the record, or else the record of `previous_name`. `kinds` are those
@@ -44,7 +47,8 @@ impl Observer {
         let kinds =
             kinds.iter().chain(record.iter().flat_map(|record| record.inventory.kinds())).unique().collect_vec();
         let crds = store.cluster.undiscovered_definitions(&catalog, &kinds).await;
-        let mut crds = crds.map_err(Error::while_doing("Looking for CRDs"))?;
+        let is_forbidden = crds.as_ref().is_err_and(|error| error.is(ApiErrorKind::Forbidden));
+        let mut crds = if is_forbidden { Vec::new() } else { crds.map_err(Error::while_doing("Looking for CRDs"))? };
         crds.retain(|crd| crd.condition("Established", "True").is_some());
         crds.iter().for_each(|crd| catalog.add_definition(crd));
         let gap = |kind: &GroupKind| {
@@ -59,8 +63,20 @@ impl Observer {
             };
             Some(Gap::outage(kind.clone(), reason))
         };
-        let gaps = kinds.into_iter().filter(|kind| catalog.preferred(kind).is_none()).filter_map(gap).collect();
-        Ok(Self { store: store.clone(), catalog, record, gaps })
+        let gaps: Vec<Gap> =
+            kinds.into_iter().filter(|kind| catalog.preferred(kind).is_none()).filter_map(gap).collect();
+        let is_unknown = |kind: &&GroupKind| {
+            is_forbidden
+                && kind.is_custom()
+                && catalog.preferred(kind).is_none()
+                && gaps.iter().all(|gap| gap.kind != **kind)
+        };
+        let reason = format!(
+            "it is not served, and without the right to list CRDs there is no telling whether its objects are gone; if its CRD was deleted, pass {IGNORE_FAILING_APIS}"
+        );
+        let unknown = record.iter().flat_map(|record| record.inventory.kinds()).filter(is_unknown);
+        let unknown = unknown.map(|kind| Gap::outage(kind.clone(), reason.clone())).collect();
+        Ok(Self { store: store.clone(), catalog, record, gaps, unknown })
     }
 
     /// The rules that the record remembers.

@@ -8,30 +8,39 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::Observer;
+use super::identity::cluster_ids;
 use super::members::SearchScope;
 use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::{GroupKind, Inventory, Object, Reach, Selector, Survey, keys, kinds};
 use crate::plan::{Answer, AppInfo, Caller, DeleteOptions, DeployOptions, Intent, Manifest, Membership};
 use crate::plan::{Question, Request, Snapshot};
-
+use crate::rules::Rules;
 use crate::store::Record;
 
 impl Observer {
     pub async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
-        let (rules, (scope, mut survey), caller) = match intent.request {
-            Request::Deploy(input, options) => {
-                (Arc::clone(&input.rules), self.members(&intent.manifests, options).await?, None)
-            }
-            Request::Delete(options) => {
-                let (found, caller) = self.members_and_surroundings(options).await?;
-                (self.rules()?, found, Some(caller))
-            }
+        self.check_restored_record().await?;
+        let (store, options) = (self.store.clone(), intent.request.options());
+        let search = async {
+            Ok::<_, Error>(match intent.request {
+                Request::Deploy(input, options) => {
+                    let rules = Arc::new(Rules::clone(&input.rules).with_masks_of(&*self.rules()?));
+                    (rules, self.members(&intent.manifests, options).await?, None)
+                }
+                Request::Delete(options) => {
+                    let (found, caller) = self.members_and_surroundings(options).await?;
+                    (self.rules()?, found, Some(caller))
+                }
+            })
         };
-        let SearchScope { membership, inventory, gaps } = scope;
+        let (found, clusters) = tokio::join!(search, cluster_ids(&store, !options.expected_digests.is_empty()));
+        let (rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
+        self.tell_apart(&mut membership, &survey.objects).await?;
         let gaps = chain!(self.gaps.clone(), survey.gaps, gaps);
-        survey.gaps =
-            inventory.tolerate(gaps, intent.request.options().ignore_failing_apis).map_err(Error::Unsearchable)?;
+        survey.gaps = inventory.tolerate(gaps, options.ignore_failing_apis).map_err(Error::Unsearchable)?;
+        let is_lenient = options.ignore_failing_apis || intent.request.deploy().is_some();
+        survey.gaps.extend(inventory.tolerate(self.unknown.clone(), is_lenient).map_err(Error::Unsearchable)?);
         let (labelled, record) =
             (survey.objects.iter().filter(|one| membership.is_labelled(one)), self.record.as_ref());
         Ok(Snapshot {
@@ -44,6 +53,8 @@ impl Observer {
                 made_by_kapp: record.is_some_and(|record| record.made_by_kapp),
                 deleted_owners: record.map(|record| record.deleted_owners.clone()).unwrap_or_default(),
                 is_being_deleted: false,
+                clusters,
+                approval: record.and_then(|record| record.approval.clone()),
             },
             catalog: self.catalog.clone(),
             inventory,
@@ -123,10 +134,7 @@ impl Observer {
             self.find_lost(self.catalog.searchable().collect(), &[self.store.namespace.clone()].into(), true).await?;
         let values = lost.objects.iter().filter_map(|object| object.label(keys::APP)).map(str::to_owned);
         Ok(SearchScope {
-            membership: Membership {
-                selector: Selector::any_of(keys::APP, values.collect()),
-                digest: self.store.digest(),
-            },
+            membership: Membership::new(Selector::any_of(keys::APP, values.collect()), self.store.digest()),
             inventory: Inventory::of(&lost.objects),
             gaps: lost.gaps.into_iter().chain(self.catalog.gaps()).collect(),
         })

@@ -4,7 +4,8 @@ use futures::future::try_join_all;
 
 use super::Observer;
 use crate::cluster::{Detail, Query, Search};
-use crate::object::{ApiError, Extent, GroupKind, Object, Reach, Survey, kinds};
+use crate::object::json::put;
+use crate::object::{ApiError, Extent, GroupKind, Inventory, Object, Reach, Resource, Survey, keys, kinds};
 use crate::plan::Membership;
 
 impl Observer {
@@ -22,15 +23,30 @@ impl Observer {
             survey = self.sweep(membership, &reach).await?;
         }
         survey.refine(crds.into_iter().flatten().collect());
+        survey.refine(self.tokens(&survey).await?);
         Ok(survey)
+    }
+
+    /// The Secrets that go with a ServiceAccount, with their type. Their metadata does not tell, since anyone can copy it.
+    async fn tokens(&self, survey: &Survey) -> Result<Vec<Object>, ApiError> {
+        let annotated =
+            survey.objects.iter().filter(|one| one.is(kinds::SECRET) && one.has_annotation(keys::ACCOUNT_UID));
+        let query = Query::new(&Resource::core(kinds::SECRET, "secrets"), "", Detail::Metadata);
+        let search = Search::new(query.with_field("type", keys::TOKEN_TYPE), &Inventory::of(annotated).namespaces());
+        let mut tokens = self.store.cluster.search(vec![search], &|_| true).await?.objects;
+        tokens.iter_mut().for_each(|token| token.edit(|value| put(value, &["type"], keys::TOKEN_TYPE)));
+        Ok(tokens)
     }
 
     async fn sweep(&self, membership: &Membership, reach: &Reach) -> Result<Survey, ApiError> {
         let (mut searches, mut complete) = (Vec::new(), Vec::new());
         for resource in self.catalog.searchable() {
             // Which claim belongs to which StatefulSet, and to which volume, is in the specs.
-            let detail =
-                if resource.kind.is_any(&[kinds::PVC, kinds::STATEFUL_SET]) { Detail::Full } else { Detail::Metadata };
+            let detail = if resource.kind.is_any(&[kinds::PVC, kinds::PV, kinds::STATEFUL_SET]) {
+                Detail::Full
+            } else {
+                Detail::Metadata
+            };
             let (query, everywhere) =
                 (Query::new(resource, "", detail), reach.everywhere || reach.kinds.contains(&resource.kind));
             if everywhere || (resource.namespaced && !reach.namespaces.is_empty()) {

@@ -4,8 +4,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 
+use super::volumes::is_made_by;
 use super::{AppInfo, Plan};
-use crate::object::{Gap, Object, ObjectId, OwnerRef, Survey, kinds};
+use crate::object::{Gap, Object, ObjectId, OwnerRef, Survey, keys, kinds};
+use crate::rules::marks::is_protected;
 
 /// An object that goes, and the one that takes it along.
 #[derive(Clone, Copy)]
@@ -38,11 +40,13 @@ enum Fate {
 /// A survey, indexed by ownership.
 pub(crate) struct OwnerGraph<'a> {
     pub survey: &'a Survey,
-    uids: HashSet<&'a str>,
+    by_uid: HashMap<&'a str, &'a Object>,
+    stateful_sets: Vec<&'a Object>,
     children: HashMap<&'a str, Vec<&'a Object>>,
     /// What a controller deletes along with an object, although no ownerReference says so.
     companions: HashMap<&'a str, Vec<&'a Object>>,
-    accompanied: HashSet<&'a str>,
+    /// The other way round, by UID.
+    principals: HashMap<&'a str, &'a str>,
     wanted: HashSet<&'a ObjectId>,
     is_openshift: bool,
 }
@@ -54,20 +58,23 @@ impl<'a> OwnerGraph<'a> {
             .map(|service| ((service.namespace(), service.name()), service.uid()))
             .collect();
         let is_openshifts = |object: &Object| ["openshift-service-ca.crt", "system:deployers"].contains(&object.name());
-        let (is_openshift, uids) =
-            (survey.objects.iter().any(is_openshifts), survey.objects.iter().map(Object::uid).collect());
-        let (children, companions, accompanied, wanted) = Default::default();
-        let mut owners = Self { survey, uids, children, companions, accompanied, wanted, is_openshift };
+        let is_openshift = survey.objects.iter().any(is_openshifts);
+        let by_uid = survey.objects.iter().map(|object| (object.uid(), object)).collect();
+        let stateful_sets = survey.objects.iter().filter(|object| object.is(kinds::STATEFUL_SET)).collect();
+        let (children, companions, principals, wanted) = Default::default();
+        let mut owners = Self { survey, by_uid, stateful_sets, children, companions, principals, wanted, is_openshift };
         for object in &survey.objects {
             object.owners().for_each(|owner| owners.children.entry(owner.uid).or_default().push(object));
             let principal = if object.is(kinds::ENDPOINTS) {
                 services.get(&(object.namespace(), object.name())).copied()
             } else {
-                object.annotation("kubernetes.io/service-account.uid").filter(|_| object.is(kinds::SECRET))
+                object
+                    .annotation(keys::ACCOUNT_UID)
+                    .filter(|_| object.is(kinds::SECRET) && object.value()["type"] == keys::TOKEN_TYPE)
             };
             if let Some(uid) = principal {
                 owners.companions.entry(uid).or_default().push(object);
-                owners.accompanied.insert(object.uid());
+                owners.principals.insert(object.uid(), uid);
             }
         }
         owners
@@ -84,7 +91,8 @@ impl<'a> OwnerGraph<'a> {
 
     /// Whether an earlier delete removed its owners and did not see it go.
     pub fn was_left_behind(&self, object: &Object, app: &AppInfo) -> bool {
-        let was_deleted = |owner: &OwnerRef<'_>| !self.uids.contains(owner.uid) && app.has_deleted_owner(owner.uid);
+        let was_deleted =
+            |owner: &OwnerRef<'_>| !self.by_uid.contains_key(owner.uid) && app.has_deleted_owner(owner.uid);
         object.owners().any(|owner| was_deleted(&owner))
             && object.owners().all(|owner| was_deleted(&owner) || self.is_gone(&owner))
     }
@@ -95,7 +103,7 @@ impl<'a> OwnerGraph<'a> {
             return false;
         }
         if object.is(kinds::ENDPOINTS) && !object.has_owners() {
-            let made_for_a_service = object.managers().iter().any(|entry| entry.manager == "kube-controller-manager");
+            let made_for_a_service = object.managers().iter().any(|entry| entry.manager == keys::CONTROLLER_MANAGER);
             return made_for_a_service
                 && !self.has_parent(object)
                 && self.survey.complete.contains(&kinds::SERVICE.into());
@@ -105,11 +113,29 @@ impl<'a> OwnerGraph<'a> {
 
     /// Whether some live object explains why this one exists.
     pub fn has_parent(&self, object: &Object) -> bool {
-        self.accompanied.contains(object.uid()) || object.owners().any(|owner| self.uids.contains(owner.uid))
+        self.principals.contains_key(object.uid()) || object.owners().any(|owner| self.by_uid.contains_key(owner.uid))
+    }
+
+    /// The StatefulSet that made this claim.
+    pub fn set_of(&self, claim: &Object) -> Option<&'a Object> {
+        self.stateful_sets.iter().copied().find(|set| is_made_by(claim, set))
+    }
+
+    /// The objects that brought this one about, and those that brought them about in turn.
+    pub fn makers(&self, object: &'a Object) -> Vec<&'a Object> {
+        let (mut found, mut next) = (vec![object], 0);
+        while let Some(made) = found.get(next).copied() {
+            let uids = made.owners().map(|owner| owner.uid).chain(self.principals.get(made.uid()).copied());
+            for maker in uids.filter_map(|uid| self.by_uid.get(uid).copied()).chain(self.set_of(made)) {
+                found.extend(found.iter().all(|known| known.uid() != maker.uid()).then_some(maker));
+            }
+            next += 1;
+        }
+        found.split_off(1)
     }
 
     fn is_gone(&self, owner: &OwnerRef<'_>) -> bool {
-        !self.uids.contains(owner.uid) && self.survey.complete.contains(&owner.kind)
+        !self.by_uid.contains_key(owner.uid) && self.survey.complete.contains(&owner.kind)
     }
 
     /// What goes with `roots`. The objects in `approved` count as planned, whether or not they still exist.
@@ -215,15 +241,21 @@ impl<'a> Walk<'_, 'a> {
         } else {
             Fate::Collateral
         };
-        match fate {
-            Fate::Planned => self.found.dependents.push(link),
-            Fate::Collateral => self.found.collateral.push(link),
-            Fate::Expendable => {}
-        }
-        self.mark(object, link.root, fate);
+        self.record(link, fate);
         if object.is_container() {
             self.containers.push((object, link.root));
         }
+    }
+
+    /// What is protected is never expendable, and storage is shown even where it is.
+    fn record(&mut self, link: Link<'a>, fate: Fate) {
+        let fate = if fate == Fate::Expendable && is_protected(link.object) { Fate::Collateral } else { fate };
+        match fate {
+            Fate::Collateral => self.found.collateral.push(link),
+            Fate::Expendable if !link.object.is_any(kinds::STORAGE) => {}
+            Fate::Planned | Fate::Expendable => self.found.dependents.push(link),
+        }
+        self.mark(link.object, link.root, fate);
     }
 
     fn empty_containers(&mut self) {
@@ -246,14 +278,13 @@ impl<'a> Walk<'_, 'a> {
                     && !link.object.is(kinds::PVC)
                     && !self.app.membership.is_another_apps(link.object))
             {
-                self.mark(link.object, link.root, Fate::Expendable);
+                self.record(*link, Fate::Expendable);
             }
         }
         self.follow_owners();
         for link in going {
             if self.fates.get(link.object.uid()) != Some(&Fate::Expendable) {
-                self.found.collateral.push(link);
-                self.mark(link.object, link.root, Fate::Collateral);
+                self.record(link, Fate::Collateral);
             }
         }
         self.follow_owners();

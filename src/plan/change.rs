@@ -1,8 +1,11 @@
 //! One step of a plan.
 
+use std::sync::Arc;
+
 use strum::IntoStaticStr;
 
-use crate::object::Object;
+use super::restore::Restore;
+use crate::object::{Object, ObjectId};
 use crate::rules::annotations::{CreateStrategy, DISABLE_WAIT};
 use crate::rules::{Path, Side, UpdateStrategy};
 
@@ -19,6 +22,8 @@ pub struct Change {
     pub(super) position: Option<usize>,
     /// The values that are never shown. They travel with the change, so that no caller can leave them out.
     pub(super) masks: Vec<Path>,
+    /// For a write from a backup, what is put back after it.
+    pub(crate) restore: Option<Arc<Restore>>,
 }
 
 /// What appctl does to an object, with what that takes.
@@ -46,6 +51,8 @@ pub enum Action {
     Detach(Vec<String>),
     /// Scales it from 0 to 1, so that it can clear finalizers.
     Wake,
+    /// Frees this retained volume from its deleted claim, for the claim of this name that a restore brings back.
+    Rebind(ObjectId),
     /// Nothing: Kubernetes deletes it along with another object.
     Cascade(Cause),
 }
@@ -58,7 +65,7 @@ impl Action {
 }
 
 /// What [`Action::Create`] holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Create {
     pub(crate) strategy: Option<CreateStrategy>,
     /// The object that still has the name.
@@ -137,7 +144,7 @@ impl Wait {
 /// Why an object goes that is not itself a member.
 #[derive(Clone, Debug)]
 pub struct Cause {
-    /// The object whose deletion takes it along. `None` if its owner is already gone.
+    /// The object whose deletion or update takes it along. `None` if its owner is already gone.
     pub root: Option<Object>,
     /// Nothing in the app controls it.
     pub collateral: bool,
@@ -155,13 +162,13 @@ pub enum Adoption {
     FromApp(String),
 }
 
-/// The storage behind a PersistentVolumeClaim that will go.
+/// The storage of a PersistentVolumeClaim or PersistentVolume that will go.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Volume {
     /// The PersistentVolume. `None` if the claim is unbound.
     pub name: Option<String>,
-    /// `Delete` or `Retain`. `None` if there is no volume or it cannot be read.
+    /// `Delete` or `Retain`, once the plan has updated it. `None` if there is no volume or it cannot be read.
     pub reclaim_policy: Option<String>,
 }
 
@@ -181,11 +188,11 @@ impl Change {
     pub(super) fn new(action: Action, object: &Object) -> Self {
         let wait = match action {
             Action::Delete(_) | Action::Orphan(_) | Action::Cascade(_) => Wait::Gone,
-            Action::Detach(_) => Wait::None,
+            Action::Detach(_) | Action::Rebind(_) => Wait::None,
             _ if object.has_annotation(DISABLE_WAIT) => Wait::None,
             _ => Wait::Ready,
         };
-        Self { object: object.clone(), action, wait, position: None, masks: Vec::new() }
+        Self { object: object.clone(), action, wait, position: None, masks: Vec::new(), restore: None }
     }
 
     /// The object as planning saw it.
@@ -225,7 +232,12 @@ impl Change {
     pub fn op(&self) -> Op {
         match self.action {
             Action::Create(_) => Op::Create,
-            Action::Update(_) | Action::Replace(_) | Action::Skip(_) | Action::Detach(_) | Action::Wake => Op::Update,
+            Action::Update(_)
+            | Action::Replace(_)
+            | Action::Skip(_)
+            | Action::Detach(_)
+            | Action::Wake
+            | Action::Rebind(_) => Op::Update,
             Action::Delete(_) | Action::Orphan(_) => Op::Delete,
             Action::Await(_) | Action::Cascade(_) => Op::Noop,
             Action::Exists => Op::Exists,
@@ -235,7 +247,7 @@ impl Change {
     /// How the operation is carried out, in kapp's words. Empty for the plain way.
     pub fn strategy(&self) -> String {
         let name: &str = match &self.action {
-            Action::Orphan(_) | Action::Detach(_) | Action::Wake => self.action.as_str(),
+            Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => self.action.as_str(),
             Action::Create(create) => create.strategy.map_or("", Into::into),
             Action::Update(update) if update.strategy != Some(UpdateStrategy::FallbackOnReplace) => "",
             _ => self.update().and_then(|update| update.strategy).map_or("", Into::into),
@@ -260,7 +272,12 @@ impl Change {
         }
     }
 
-    /// The object whose deletion takes this one along.
+    /// The update, if it is written to the live object.
+    pub(super) fn applied_update(&self) -> Option<&Update> {
+        if let Action::Update(update) = &self.action { Some(update) } else { None }
+    }
+
+    /// The object whose deletion or update takes this one along.
     pub(crate) fn root(&self) -> Option<&Object> {
         self.cause()?.root.as_ref()
     }

@@ -15,7 +15,7 @@ use super::{Snapshot, Unplanned, Update, Wait};
 use crate::diff::visible;
 use crate::error::Error;
 use crate::object::json::put;
-use crate::object::{ApiError, ApiErrorKind, Object, Reason, kinds};
+use crate::object::{ApiError, ApiErrorKind, Object, Reason, keys, kinds};
 use crate::rules::UpdateStrategy;
 use crate::rules::annotations::EXISTS;
 use crate::status::{Readiness, State};
@@ -212,8 +212,11 @@ impl Comparer<'_> {
     fn decide(&self, one: &Manifest, desired: &Object, live: &Object, outcome: Outcome) -> Option<Change> {
         let (strategy, is_member) = (one.directives.update, self.snapshot.app.membership.is_member(live));
         let update = |after| Update { strategy, before: live.clone(), after, adoption: None, compared_locally: None };
+        let is_half_restored = one.restore.is_some() && live.annotation(keys::RESTORE) == Some("");
         let action = match (outcome, strategy) {
-            (Outcome::Unchanged, _) if is_member && live.identified_version() == Some(desired.api_version()) => {
+            (Outcome::Unchanged, _)
+                if is_member && !is_half_restored && live.identified_version() == Some(desired.api_version()) =>
+            {
                 return self.await_if_unready(desired, live);
             }
             (Outcome::Unchanged, _) => Action::Update(update(live.clone())),

@@ -36,6 +36,8 @@ pub(crate) enum Step {
     /// Looks again at what the deletion of these changes would take along, unless planning has only just done so.
     /// With `contents`, it looks inside Namespaces and CRDs in any case.
     Check { roots: Vec<usize>, contents: bool },
+    /// Puts back what the write of a change from a backup could not carry.
+    Restore(usize),
     /// Makes the anchors the owners of all else in the final phase, and of the record.
     HandOver,
 }
@@ -44,7 +46,7 @@ impl Step {
     pub fn change(&self) -> Option<usize> {
         match self {
             Self::ApplyEarly(index) | Self::Apply(index) | Self::Wait(index) => Some(*index),
-            Self::Gate(_) | Self::Check { .. } | Self::HandOver => None,
+            Self::Gate(_) | Self::Check { .. } | Self::Restore(_) | Self::HandOver => None,
         }
     }
 }

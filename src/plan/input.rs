@@ -6,10 +6,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use serde_json::Value;
 
+use super::restore::Restore;
 use crate::error::Problem;
-use crate::manifest::{self, Document, Origin};
-use crate::object::json::text;
-use crate::object::{GroupKind, Object};
+use crate::manifest::{self, Document, Documents, Origin};
+use crate::object::json::{put, text};
+use crate::object::{GroupKind, Object, name_suffix};
 use crate::rules::{Rules, annotations};
 
 /// Manifests and the rules among them. Cloning is cheap, for planning the same input again.
@@ -19,24 +20,44 @@ pub struct Input {
     objects: Arc<[(String, Origin)]>,
     pub(crate) kinds: Vec<GroupKind>,
     pub(crate) rules: Arc<Rules>,
+    /// Gives generated names, so that a deploy that is planned again keeps those that it has shown.
+    pub(crate) seed: u64,
     pub(super) problems: Vec<Problem>,
+    pub(super) is_partial_backup: bool,
+    pub(super) empty_files: Vec<Arc<str>>,
 }
 
 impl From<Vec<Document>> for Input {
-    fn from(mut documents: Vec<Document>) -> Self {
+    fn from(documents: Vec<Document>) -> Self {
+        Documents { documents, empty_files: Vec::new() }.into()
+    }
+}
+
+impl From<Documents> for Input {
+    fn from(Documents { mut documents, empty_files }: Documents) -> Self {
         let mut problems = Vec::new();
         let rules = Arc::new(extract_rules(&mut documents, &mut problems));
         let types = documents.iter().map(|Document { value, .. }| (text(&value["apiVersion"]), text(&value["kind"])));
         let kinds = types.unique().map(|(api_version, kind)| GroupKind::of(api_version, kind)).collect();
+        let is_partial_backup =
+            documents.iter().any(|one| matches!(Restore::of(&one.value), Ok(Some(Restore { partial: true, .. }))));
         let objects: Vec<_> = documents.into_par_iter().map(|one| (one.value.to_string(), one.origin)).collect();
-        Self { objects: objects.into(), kinds, rules, problems }
+        Self { objects: objects.into(), kinds, rules, problems, empty_files, is_partial_backup, seed: 0 }
     }
 }
 
 impl Input {
     pub(super) fn objects(&self) -> Vec<(Object, Origin)> {
-        let parse = |json: &str| Object::new(serde_json::from_str(json).unwrap_or_default());
-        self.objects.par_iter().map(|(json, origin)| (parse(json), origin.clone())).collect()
+        let parse = |(index, (json, origin)): (usize, &(String, Origin))| {
+            let mut value: Value = serde_json::from_str(json).unwrap_or_default();
+            // The identity annotation has to hold the name, so the server cannot be left to pick it.
+            if text(&value["metadata"]["name"]).is_empty() {
+                let prefix: String = text(&value["metadata"]["generateName"]).chars().take(58).collect();
+                put(&mut value, &["metadata", "name"], prefix + &name_suffix(self.seed.wrapping_add(index as u64)));
+            }
+            (Object::new(value), origin.clone())
+        };
+        self.objects.par_iter().enumerate().map(parse).collect()
     }
 }
 

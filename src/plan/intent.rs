@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::normalise::normalise;
-use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement};
+use super::restore::Restore;
+use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement, secret};
 use crate::error::Problem;
 use crate::manifest::Origin;
-use crate::object::json::{put, take, text};
-use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, random_suffix};
+use crate::object::json::{put, take};
+use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, kinds};
 use crate::rules::Rules;
 use crate::rules::annotations::{self, Directives};
 use crate::setting::{ALLOW_CLUSTER, ALLOW_NAMESPACE, MAP_NAMESPACE};
@@ -23,10 +25,23 @@ pub(crate) enum Request {
 }
 
 impl Request {
+    pub fn deploy_of(mut input: Input, mut options: DeployOptions) -> Self {
+        options.prune = options.prune.filter(|_| !input.is_partial_backup);
+        input.seed = fastrand::u64(..);
+        Self::Deploy(input, Box::new(options))
+    }
+
     pub fn options(&self) -> &ChangeOptions {
         match self {
             Self::Deploy(_, options) => &options.changes,
             Self::Delete(options) => &options.changes,
+        }
+    }
+
+    pub fn options_mut(&mut self) -> &mut ChangeOptions {
+        match self {
+            Self::Deploy(_, options) => &mut options.changes,
+            Self::Delete(options) => &mut options.changes,
         }
     }
 
@@ -56,7 +71,10 @@ impl<'a> Intent<'a> {
         let mut intent = Self { request, manifests: Vec::new(), problems: Vec::new(), catalog: served.clone() };
         if let Request::Deploy(input, options) = request {
             let objects = input.objects();
-            objects.iter().for_each(|(object, _)| intent.catalog.add_definition(object));
+            let earlier = options.changes.group.earlier.iter().map(|change| &change.object);
+            earlier
+                .chain(objects.iter().map(|(object, _)| object))
+                .for_each(|object| intent.catalog.add_definition(object));
             let default_namespace = options.placement.default_namespace.as_deref().unwrap_or(namespace);
             let preparer = Preparer { catalog: &intent.catalog, rules: &input.rules, options, default_namespace };
             intent.problems.clone_from(&input.problems);
@@ -72,6 +90,8 @@ pub(crate) struct Manifest {
     pub object: Object,
     pub origin: Origin,
     pub directives: Directives,
+    /// Set if it comes from a backup.
+    pub restore: Option<Arc<Restore>>,
 }
 
 impl Manifest {
@@ -97,8 +117,19 @@ impl Preparer<'_> {
         let mut wanted: Vec<Manifest> = Vec::with_capacity(input.len());
         let mut positions: HashMap<ObjectId, usize> = HashMap::with_capacity(input.len());
         for (mut object, origin) in input {
-            let next = match self.prepare_one(&mut object) {
-                Ok(directives) => Manifest { object, origin, directives },
+            if object.is(kinds::SECRET) && !secret::has_plain_name(object.value()) {
+                problems.push(
+                    Problem::new(
+                        "a Secret's name or namespace has a space in it: check the indentation of the next line",
+                    )
+                    .at(&origin),
+                );
+                continue;
+            }
+            let next = match Restore::of(object.value())
+                .and_then(|restore| Ok((restore, self.prepare_one(&mut object)?)))
+            {
+                Ok((restore, directives)) => Manifest { object, origin, directives, restore: restore.map(Arc::new) },
                 Err(message) => {
                     problems.push(Problem::about(&object, message).at(&origin));
                     continue;
@@ -132,11 +163,6 @@ impl Preparer<'_> {
             take(value, &["metadata", "namespace"]);
             if let Some(namespace) = namespace {
                 put(value, &["metadata", "namespace"], namespace);
-            }
-            // The identity annotation has to hold the name, so the server cannot be left to pick it.
-            if text(&value["metadata"]["name"]).is_empty() {
-                let prefix: String = text(&value["metadata"]["generateName"]).chars().take(58).collect();
-                put(value, &["metadata", "name"], prefix + &random_suffix());
             }
         });
         if object.name().contains(['/', '%']) || [".", ".."].contains(&object.name()) {

@@ -1,5 +1,6 @@
 //! Which objects are an app's.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::object::json::{fingerprint, put};
@@ -10,6 +11,18 @@ pub(crate) struct Membership {
     pub selector: Selector,
     /// The value of the `appctl/app` label.
     pub digest: String,
+    /// For a `label:` app, whose label any manifest may have.
+    is_by_selector: bool,
+    /// If records that were copied share the label: all of them, this app's included.
+    pub claimants: Vec<Claimant>,
+}
+
+/// An app whose record names some label.
+#[derive(Clone, Debug)]
+pub(crate) struct Claimant {
+    pub digest: String,
+    pub namespace: String,
+    pub created: Option<Timestamp>,
 }
 
 impl Membership {
@@ -17,14 +30,43 @@ impl Membership {
         fingerprint(&format!("{namespace}/{name}"))
     }
 
+    pub fn new(selector: Selector, digest: String) -> Self {
+        Self { selector, digest, is_by_selector: false, claimants: Vec::new() }
+    }
+
     pub fn by_selector(selector: Selector) -> Self {
-        Self { digest: Self::digest_of("label:", &selector.to_string()), selector }
+        let digest = Self::digest_of("label:", &selector.to_string());
+        Self { is_by_selector: true, ..Self::new(selector, digest) }
     }
 
     /// Has the app's label, as members and the objects that controllers make from them do.
     pub fn is_labelled(&self, object: &Object) -> bool {
         let of_named_app = object.label(keys::APP).is_some() || object.label(keys::IS_APP).is_some();
-        self.selector.matches(object) && (!of_named_app || self.selector.pins(keys::APP))
+        self.selector.matches(object)
+            && (!of_named_app || self.selector.pins(keys::APP))
+            && !self.was_deployed_by_another(object)
+    }
+
+    /// Two apps can select the same object. Then `appctl/app` tells which of them deployed it.
+    fn was_deployed_by_another(&self, object: &Object) -> bool {
+        let stamp = object.label(keys::APP_DIGEST);
+        let is_anothers = match stamp {
+            Some(stamp) if stamp == self.digest => false,
+            // A wider selector takes in the apps whose own label it asks for.
+            Some(stamp) if self.is_by_selector => {
+                let is_its_label = |key| {
+                    Self::by_selector(Selector::equal(key, object.label(key).unwrap_or_default())).digest == stamp
+                };
+                !self.selector.pins(keys::APP) && !self.selector.required_keys().any(is_its_label)
+            }
+            // What kapp deployed has no stamp. It falls to the record beside it, or else to the original.
+            _ => {
+                let rank =
+                    |app: &&Claimant| (Some(&*app.digest) != stamp, app.namespace != object.namespace(), app.created);
+                self.claimants.iter().min_by_key(rank).is_some_and(|app| app.digest != self.digest)
+            }
+        };
+        is_anothers && object.identified_version().is_some()
     }
 
     pub fn is_member(&self, object: &Object) -> bool {
@@ -40,7 +82,7 @@ impl Membership {
     }
 
     pub fn has_released(&self, object: &Object) -> bool {
-        object.label(keys::ORPHANED_BY) == Some(&self.digest)
+        object.label(keys::ORPHANED_BY) == Some(&self.digest) && object.identified_version().is_some()
     }
 
     /// The merge patch of labels that turns a member into an orphan.

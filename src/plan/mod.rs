@@ -8,8 +8,11 @@ mod compare;
 mod crd_safety;
 mod digest;
 mod drawing;
+mod effects;
 pub(crate) mod fields;
 pub(crate) mod graph;
+mod group;
+mod guards;
 mod input;
 mod intent;
 mod membership;
@@ -19,16 +22,20 @@ mod options;
 pub(crate) mod order;
 mod planner;
 mod preflight;
-
+mod rebind;
 mod recheck;
 mod removal;
 mod render;
+pub(crate) mod restore;
+mod review;
+mod secret;
 mod select;
 mod shown;
 mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
 mod upserts;
+mod uses;
 mod versioned;
 pub(crate) mod volumes;
 
@@ -39,9 +46,10 @@ pub(crate) use change::Timing;
 pub use change::{Action, Adoption, Cause, Change, Create, Delete, Op, Update, Volume, Wait};
 pub use drawing::GraphFormat;
 pub use fields::Drift;
+pub(crate) use group::{Group, Home};
 pub use input::Input;
 pub(crate) use intent::{Intent, Manifest, Request};
-pub(crate) use membership::Membership;
+pub(crate) use membership::{Claimant, Membership};
 pub(crate) use options::DEFAULT_TIMEOUT;
 pub use options::{
     AllowedScopes, ChangeOptions, DeleteOptions, DeployLogs, DeployOptions, Placement, Preflight, Prune,
@@ -51,7 +59,9 @@ pub(crate) use planner::Planner;
 pub(crate) use recheck::Surprise;
 pub use removal::Kept;
 pub(crate) use shown::shown_yaml;
-pub(crate) use snapshot::{Answer, AppInfo, Caller, KnownApp, LiveObjects, Preview, Question, Snapshot, Unplanned};
+pub(crate) use snapshot::{
+    Answer, AppInfo, Approval, Caller, KnownApp, LiveObjects, Preview, Question, Snapshot, Unplanned,
+};
 
 use crate::error::Refusal;
 use crate::object::{Catalog, Gap, Inventory, Object};
@@ -84,7 +94,8 @@ pub struct Plan {
     /// The UIDs of the labelled objects that planning saw and does not delete.
     staying: HashSet<String>,
     awaits_dependents: bool,
-    /// By the UID of the claim.
+    review: review::Review,
+    /// By the UID of the claim or volume that goes.
     volumes: HashMap<String, Volume>,
 }
 
@@ -108,11 +119,12 @@ impl Plan {
             leaving: Vec::new(),
             staying: HashSet::new(),
             awaits_dependents: true,
+            review: review::Review::NotNeeded,
             volumes: HashMap::new(),
         }
     }
 
-    /// The storage behind a PersistentVolumeClaim that this change deletes.
+    /// The storage of the claim or volume that this change deletes.
     pub fn volume(&self, change: &Change) -> Option<&Volume> {
         self.volumes.get(change.deleted()?.uid())
     }

@@ -1,10 +1,10 @@
 //! A manifest in the form in which it is applied.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use super::secret;
 use crate::diff::{strip_bookkeeping, strip_nested_labels};
-use crate::object::json::{entries, is_empty, items, put, take, text};
+use crate::object::json::{entries, is_empty, items, take};
 use crate::object::{Object, keys, kinds};
 use crate::rules::Rules;
 
@@ -18,6 +18,9 @@ pub(super) fn normalise(object: &mut Object, rules: &Rules) -> Result<(), String
     let mut outcome = Ok(());
     object.edit(|value| {
         take(value, &["status"]);
+        if is_secret {
+            outcome = secret::normalise(value);
+        }
         take(value, &["metadata", "annotations", "deployment.kubernetes.io/revision"]);
         strip_bookkeeping(value);
         excluded.iter().for_each(|path| path.remove(value));
@@ -26,9 +29,6 @@ pub(super) fn normalise(object: &mut Object, rules: &Rules) -> Result<(), String
         }
         if aggregated {
             take(value, &["rules"]);
-        }
-        if is_secret {
-            outcome = encode_string_data(value);
         }
         match value.get_mut("metadata") {
             Some(metadata) if keeps_nulls => drop_nulls(metadata),
@@ -54,34 +54,6 @@ fn drop_nulls(value: &mut Value) {
         }),
         _ => {}
     }
-}
-
-/// The server tracks no ownership from `stringData` to `data`, so removed keys would stay.
-/// Fields and types are checked here because the server's message, or an unmasked diff, would show the value.
-fn encode_string_data(secret: &mut Value) -> Result<(), String> {
-    const FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"];
-    if let Some((unknown, _)) = entries(secret).find(|(field, _)| !FIELDS.contains(&field.as_str())) {
-        return Err(format!("a Secret has no field '{unknown}': put values under data or stringData"));
-    }
-    for section in ["data", "stringData"] {
-        if !secret[section].is_object() && !secret[section].is_null() {
-            return Err(format!("{section} must be a map of keys to strings"));
-        }
-        if let Some((key, _)) = entries(&secret[section]).find(|(_, value)| !value.is_string() && !value.is_null()) {
-            return Err(format!("{section}.{key} is not a string: quote it"));
-        }
-    }
-    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
-        let unwrapped = text(value).replace(['\r', '\n'], "");
-        BASE64_STANDARD
-            .decode(&unwrapped)
-            .map_err(|_| format!("data.{key} is not base64: encode it, or move it to stringData"))?;
-        *value = unwrapped.into();
-    }
-    for (key, value) in entries(&take(secret, &["stringData"]).unwrap_or_default()) {
-        put(secret, &["data", key], BASE64_STANDARD.encode(text(value)));
-    }
-    Ok(())
 }
 
 pub(crate) fn has_nulls(value: &Value) -> bool {

@@ -97,7 +97,16 @@ pub(super) fn explain(error: &ApiError, object: &Object) -> String {
     if error.has(Reason::NamespaceMissing) {
         format!("namespace '{}' does not exist: create it, or add it to the input", object.namespace())
     } else if error.has(Reason::Immutable) {
-        format!("{error} (the annotation kapp.k14s.io/update-strategy: fallback-on-replace recreates the object)")
+        let price = match object.spec()["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete" {
+            true => ", and its retention policy then destroys its claims and their data",
+            false if object.is_any(kinds::STORAGE) => {
+                ", but its data is lost unless the volume is retained: copy the data first"
+            }
+            false => "",
+        };
+        format!(
+            "{error} (the annotation kapp.k14s.io/update-strategy: fallback-on-replace recreates the object{price})"
+        )
     } else {
         error.to_string()
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
+use super::Group;
 use crate::rules::{Consent, DiffFilter, Filter, UpdateStrategy};
 
 /// How long anything is waited for, unless the caller says otherwise.
@@ -31,6 +32,10 @@ pub struct ChangeOptions {
     pub ignore_failing_apis: bool,
     /// If the app has no record, use the one of this name.
     pub previous_name: Option<String>,
+    /// If not empty, the plan may run only if it has one of these digests, or is what an earlier run left of such a plan.
+    pub expected_digests: Vec<String>,
+    /// The apps that are deployed along with this one.
+    pub(crate) group: Group,
 }
 
 impl Default for ChangeOptions {
@@ -44,6 +49,8 @@ impl Default for ChangeOptions {
             delete_labelled: false,
             ignore_failing_apis: false,
             previous_name: None,
+            expected_digests: Vec::new(),
+            group: Group::default(),
         }
     }
 }
@@ -142,7 +149,7 @@ pub struct DeployOptions {
     pub check_existing: bool,
     /// Take objects from these apps of the same namespace.
     pub adopt_from: Vec<String>,
-    /// Accept an input without objects, which prunes everything.
+    /// Accept an input without objects, which prunes everything, and prune although one of its files is empty.
     pub allow_empty: bool,
     /// Look for members of every kind, and not only of the recorded ones.
     pub search_all_kinds: bool,

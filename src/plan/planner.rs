@@ -9,9 +9,12 @@ use super::removal::{Removal, Remover};
 use super::select::Selection;
 use super::snapshot::{ask, gather};
 use super::upserts::Upserts;
-use super::{Change, Intent, Plan, Question, Snapshot, Unplanned, Wait, order, preflight, volumes};
-use crate::error::Error;
+use super::{
+    Change, Intent, Plan, Question, Snapshot, Unplanned, Wait, effects, guards, order, preflight, rebind, volumes,
+};
+use crate::error::{ERRORS_SHOWN, Error, abridged};
 use crate::object::{Inventory, Object, Reach, Survey};
+use crate::rules::misspellings;
 
 /// Call [`plan`](Self::plan), answer its questions in the snapshot, and call it again, until it has none.
 pub(crate) struct Planner<'a> {
@@ -41,16 +44,19 @@ impl<'a> Planner<'a> {
         };
 
         // A prune or a replace is a partial delete, and gets the same look at its surroundings.
-        let replaced = changes.iter().filter_map(Change::deleted).cloned().collect_vec();
-        let reach = Reach::around(&Inventory::of(selection.leaving.iter().chain(&replaced)));
+        let replaced = changes.iter().filter_map(Change::deleted);
+        let reach = Reach::around(&Inventory::of(selection.leaving.iter().chain(replaced)));
         let survey = match request.delete() {
             Some(_) => &snapshot.survey,
             None if reach == Reach::default() => &Survey::default(),
             None => ask!(snapshot, Question::Surroundings(reach) => Survey),
         };
         let Removal { changes: removals, kept, refusals, warnings: consequences } =
-            Remover::new(request, snapshot, survey, selection, &replaced).plan()?;
+            Remover::new(request, snapshot, survey, selection, &changes).plan()?;
         changes.extend(removals);
+        Error::check(effects::dangling_references(&changes, &selection.manifests, snapshot)?)?;
+        changes.extend(rebind::volumes(selection, snapshot)?);
+        changes.extend(effects::of_updates(&changes, snapshot)?);
         let volumes = volumes::behind(&changes, snapshot)?;
 
         let results = checks.iter().cartesian_product(&changes);
@@ -58,20 +64,24 @@ impl<'a> Planner<'a> {
         failed_checks.extend(results.into_iter().flatten());
         Error::check(failed_checks)?;
 
+        let annotated = selection.manifests.iter().map(|one| &one.object).chain(&selection.leaving);
+        let misspelt = abridged(annotated.flat_map(misspellings), ERRORS_SHOWN).collect();
         let mut plan = Plan {
             kept,
             refusals,
             volumes,
-            warnings: [consequences, warnings].concat(),
+            warnings: [consequences, misspelt, warnings].concat(),
             unsearched: snapshot.survey.gaps.iter().chain(&survey.gaps).unique().cloned().collect(),
             inventory: snapshot.inventory.clone(),
             leaving: selection.leaving.clone(),
             ..Plan::new(changes, &snapshot.app, &intent.catalog)
         };
+        plan.refusals.extend(guards::refusals(&plan, request, selection, snapshot));
         let options = request.options();
         plan.awaits_dependents = options.wait && options.wait_for_dependents.unwrap_or(request.delete().is_some());
         order::order(&mut plan, request.deploy().and_then(|deploy| deploy.prune).unwrap_or_default(), options.wait)?;
         plan.note_what_stays(snapshot, selection);
+        plan.review = plan.review(&options.expected_digests, selection);
         Ok(plan)
     }
 }

@@ -25,7 +25,7 @@ fn missing_rights(change: &Change, snapshot: &Snapshot, catalog: &Catalog) -> Re
     let verbs: &[&'static str] = match change.action {
         Action::Create(_) => &["create", "patch"],
         Action::Replace(_) => &["delete", "create", "patch"],
-        Action::Update(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake => &["patch"],
+        Action::Update(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => &["patch"],
         Action::Delete(_) => &["delete"],
         Action::Skip(_) | Action::Await(_) | Action::Exists | Action::Cascade(_) => &[],
     };
@@ -81,7 +81,7 @@ pub(super) fn record_problems(
         object.namespace() == namespace || (object.is(kinds::NAMESPACE) && object.name() == namespace)
     };
     if record.uid().is_empty()
-        && !input.iter().any(tells)
+        && !input.iter().chain(options.changes.group.earlier.iter().map(|change| &change.object)).any(tells)
         && snapshot.try_get(kinds::NAMESPACE, namespace)? == Some(None)
     {
         problems.push(Problem::new(format!(

@@ -6,11 +6,13 @@ use itertools::Itertools;
 
 use super::cascade::{OwnerGraph, hiding_gaps};
 use super::digest::must_be_shown;
+use super::effects::{destroyed_by, is_retained};
 use super::fields::Ownership;
 use super::{Action, Cause, Change, Plan, Prune, Wait, order};
 use crate::diff::visible;
 use crate::error::{Code, Error, Failure};
-use crate::object::{FieldManager, Gap, GroupKind, Inventory, Object, ObjectId, Survey, keys, kinds};
+use crate::object::{Gap, GroupKind, Inventory, Object, ObjectId, Survey, keys, kinds};
+use crate::rules::marks::{Occasion, is_protected, release_reason};
 use crate::rules::{Rules, annotations};
 use crate::setting::NO_WAIT;
 
@@ -19,8 +21,29 @@ use crate::setting::NO_WAIT;
 pub(crate) enum Surprise {
     /// Objects that the plan did not show, each with the root that would take it along.
     Unannounced(Vec<(Object, Object)>),
+    /// An object that was protected after the plan was made.
+    Protected(Object),
+    /// A volume that the plan showed as retained, and that no longer is.
+    NotRetained(Object),
     /// A place that planning could search, and that now cannot be.
     Unsearchable(Gap),
+}
+
+impl Change {
+    /// What has happened to an object that is about to be deleted or rebound, if that calls for a new plan.
+    pub(crate) fn conflict_with(&self, current: &Object) -> Option<&'static str> {
+        if matches!(self.action, Action::Rebind(_)) {
+            return (self.object.spec()["claimRef"] != current.spec()["claimRef"]).then_some("its claim was changed");
+        }
+        let planned = self.deleted()?;
+        let marks = |object| [Occasion::Prune, Occasion::Delete].map(|occasion| release_reason(object, occasion));
+        let conflicts = [
+            (is_protected(current), "it was protected"),
+            (marks(current) != marks(planned), "its delete strategy was changed"),
+            (is_retained(planned) && !is_retained(current), "its reclaim policy was changed"),
+        ];
+        conflicts.into_iter().find_map(|(holds, what)| holds.then_some(what))
+    }
 }
 
 impl Plan {
@@ -33,7 +56,8 @@ impl Plan {
         let touched = |live: &Object| -> HashSet<String> {
             let after = Ownership::of(live, &change.object, &self.rules).predict();
             let patch = json_patch::diff(&visible(live, &self.rules), &visible(&after, &self.rules));
-            patch.iter().map(|operation| operation.path().to_string()).collect()
+            let destroyed = destroyed_by(live, &after).into_iter().map(|id| id.key());
+            patch.iter().map(|operation| operation.path().to_string()).chain(destroyed).collect()
         };
         let is_adopted = change.adoption().is_some() && agree(planned, current, &[keys::APP, keys::APP_DIGEST]);
         if !self.app.membership.is_member(current) && !is_adopted {
@@ -60,6 +84,11 @@ impl Plan {
         }
     }
 
+    /// Judges the [`retained_volumes`](Self::retained_volumes) as they are now.
+    pub(crate) fn recheck_volumes(volumes: Vec<Object>) -> Result<(), Surprise> {
+        volumes.into_iter().find(|volume| !is_retained(volume)).map(Surprise::NotRetained).map_or(Ok(()), Err)
+    }
+
     /// Judges a new look at what deleting `roots` would take along. `approved` has the UIDs that the run still deletes.
     pub(crate) fn recheck(
         &self,
@@ -73,6 +102,11 @@ impl Plan {
         let known: HashSet<&str> = deleted.iter().copied().filter(is_another_apps).map(Object::uid).collect();
         for taken in survey.objects.iter().filter(is_another_apps).filter(|object| !known.contains(object.uid())) {
             approved.remove(taken.uid());
+        }
+        if let Some(object) =
+            survey.objects.iter().find(|object| approved.contains(object.uid()) && is_protected(object))
+        {
+            return Err(Surprise::Protected(object.clone()));
         }
         let roots = roots.iter().copied().filter(|root| approved.contains(root.uid())).collect_vec();
         let cascade = OwnerGraph::new(survey).cascade(&roots, &approved, &self.app);
@@ -169,9 +203,8 @@ fn agree(one: &Object, other: &Object, labels: &[&str]) -> bool {
 }
 
 fn came_back(object: &Object) -> Failure {
-    let identity = format!("f:{}", keys::IDENTITY);
-    let wrote = |entry: &&FieldManager| entry.fields()["f:metadata"]["f:annotations"].get(&identity).is_some();
-    let manager = object.managers().iter().find(wrote).map_or("an unknown field manager", |entry| &entry.manager);
+    let manager =
+        object.managers_of(&["metadata", "annotations", keys::IDENTITY]).next().unwrap_or("an unknown field manager");
     blocked(
         object,
         format!("it was created again during the delete, by {manager}: stop that first, and run the command again"),

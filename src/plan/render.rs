@@ -19,11 +19,14 @@ pub(super) struct Renderer<'a> {
     narrows: bool,
     /// Whether a Service keeps a narrowed selector that it already has.
     keeps_narrowed: bool,
+    /// The apps of the record's namespace that hand their objects over to this one.
+    donors: &'a [String],
+    namespace: &'a str,
     now: Timestamp,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(request: &Request, Snapshot { app, now, .. }: &'a Snapshot) -> Self {
+    pub fn new(request: &'a Request, Snapshot { app, now, .. }: &'a Snapshot) -> Self {
         let narrows = request.deploy().and_then(|options| options.narrow_selectors);
         Self {
             rules: &app.rules,
@@ -31,6 +34,8 @@ impl<'a> Renderer<'a> {
             label: app.membership.selector.as_pair().unwrap_or_default(),
             narrows: narrows.unwrap_or(app.made_by_kapp),
             keeps_narrowed: narrows != Some(false),
+            donors: request.deploy().map_or(&[], |options| &options.adopt_from),
+            namespace: &app.namespace,
             now: *now,
         }
     }
@@ -93,6 +98,9 @@ impl<'a> Renderer<'a> {
         if !object.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]) {
             let applied = fingerprint(&object.value().to_string());
             object.edit(|value| put(value, &["metadata", "annotations", keys::APPLIED], applied));
+        }
+        if wanted.restore.is_some() {
+            object.edit(|value| put(value, &["metadata", "annotations", keys::RESTORE], ""));
         }
         object
     }
@@ -165,8 +173,13 @@ impl<'a> Renderer<'a> {
     }
 
     fn carried_annotations(&self, wanted: &Manifest, live: &Object) -> Vec<(&'static str, String)> {
-        let borrowed =
-            live.is(kinds::NAMESPACE) && (live.has_annotation(keys::BORROWED) || !self.membership.is_member(live));
+        let was_ours = || {
+            let stamp = live.label(keys::APP_DIGEST).or(live.label(keys::ORPHANED_BY));
+            self.membership.is_member(live)
+                || self.membership.has_released(live)
+                || self.donors.iter().any(|name| stamp == Some(&Membership::digest_of(self.namespace, name)))
+        };
+        let borrowed = live.is(kinds::NAMESPACE) && (live.has_annotation(keys::BORROWED) || !was_ours());
         let renewal = wanted.directives.renew_after.and_then(|period| {
             let last = live.annotation(annotations::LAST_RENEWED);
             let since = last.and_then(|time| time.parse().ok()).or(live.created())?;

@@ -9,7 +9,7 @@ use super::normalise::{drop_unallowed_nulls, has_nulls};
 use super::render::Renderer;
 use super::snapshot::gather;
 use super::versioned::{self, Versions};
-use super::{Intent, Manifest, Request, Snapshot, Unplanned};
+use super::{Action, Change, Intent, Manifest, Request, Snapshot, Unplanned};
 use crate::object::{Object, ObjectId, kinds};
 use crate::rules::annotations::OWNED_FOR_DELETION;
 
@@ -23,6 +23,10 @@ pub(super) struct Selection {
     /// What has left the input and stays in the app all the same.
     pub excluded: Vec<Object>,
     pub versions: Versions,
+    /// The volumes that a backup names as retained, whatever the filters say.
+    pub retained_volumes: Vec<Manifest>,
+    /// The input of the other apps of its group.
+    pub siblings: Vec<Object>,
 }
 
 impl Selection {
@@ -34,6 +38,9 @@ impl Selection {
         manifests.par_iter_mut().filter(|one| one.is_written()).for_each(|one| renderer.stamp(&mut one.object));
         let versions = versioned::resolve(&mut manifests, live, &renderer, |object| options.filter.matches(object))?;
         let input: Vec<Object> = manifests.iter().map(|one| one.object.clone()).collect();
+        let is_retained = |one: &&Manifest| one.restore.as_ref().is_some_and(|restore| restore.rebind);
+        let retained_volumes = manifests.iter().filter(is_retained).cloned().collect();
+        let siblings = options.group.others(&snapshot.app.membership).cloned().collect();
         manifests.retain(|one| {
             options.filter.matches(&one.object)
                 || live.get(one.object.id()).is_some_and(|live| options.filter.matches(live))
@@ -47,7 +54,20 @@ impl Selection {
                 && options.filter.matches(object)
                 && options.diff_filter.matches("delete", None, Some(object))
         });
-        Ok(Self { manifests, input, leaving, excluded, versions })
+        Ok(Self { manifests, input, leaving, excluded, versions, retained_volumes, siblings })
+    }
+
+    /// The objects that the app and its group have after these changes: their manifests, and what is live or will be.
+    pub fn remaining<'a>(&'a self, changes: &'a [Change], snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Object> {
+        let rewritten = changes.iter().filter(|change| matches!(change.action, Action::Update(_) | Action::Replace(_)));
+        let rewritten = rewritten.filter_map(Change::update);
+        let old: HashSet<&str> =
+            rewritten.clone().map(|update| &update.before).chain(&self.leaving).map(Object::uid).collect();
+        let untouched = snapshot
+            .live
+            .values()
+            .filter(move |live| snapshot.app.membership.is_member(live) && !old.contains(live.uid()));
+        self.input.iter().chain(&self.siblings).chain(rewritten.map(|update| &update.after)).chain(untouched)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::effects::reclaim_policy;
 use super::fields::Ownership;
 use super::{Action, Change, Drift, Update};
 use crate::diff::{Diff, DiffOptions, Masker, strip_nested_labels, to_yaml, visible};
@@ -21,6 +22,12 @@ impl Change {
             }
             _ => false,
         }
+    }
+
+    /// The reclaim policy of a volume before and after, if the change gives it another.
+    pub fn new_reclaim_policy(&self) -> Option<(&str, &str)> {
+        let update = self.applied_update().filter(|_| self.object.is(kinds::PV))?;
+        Some((reclaim_policy(&update.before), reclaim_policy(&update.after))).filter(|(old, new)| old != new)
     }
 
     /// The fields that someone else set and that this change sets back.
@@ -44,7 +51,7 @@ impl Change {
             }
             Action::Delete(_) | Action::Orphan(_) => (Some(&self.object), None),
             Action::Exists => (None, Some(&self.object)),
-            Action::Await(_) | Action::Detach(_) | Action::Cascade(_) => return Diff::default(),
+            Action::Await(_) | Action::Detach(_) | Action::Rebind(_) | Action::Cascade(_) => return Diff::default(),
         };
         let mut sides = [before, after].map(|object| object.map(|object| visible(object, rules)));
         if let (Some(before), Some(version)) = (&mut sides[0], self.live().and_then(Object::identified_version)) {
@@ -68,8 +75,11 @@ impl Change {
 
     /// The YAML that will be sent, if the change sends a manifest.
     pub fn manifest(&self, mask: bool) -> Option<String> {
-        let sends = self.update().is_some() || matches!(self.action, Action::Create(_) | Action::Exists);
-        sends.then(|| shown_yaml(self.object.value().clone(), if mask { &self.masks } else { &[] }))
+        self.has_manifest().then(|| shown_yaml(self.object.value().clone(), if mask { &self.masks } else { &[] }))
+    }
+
+    pub(crate) fn has_manifest(&self) -> bool {
+        self.update().is_some() || matches!(self.action, Action::Create(_) | Action::Exists)
     }
 }
 

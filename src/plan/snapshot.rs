@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Membership;
 use crate::error::Error;
-use crate::object::kinds::Kind;
+use crate::object::kinds::{self, Kind};
 use crate::object::{ApiError, Catalog, Inventory, Object, ObjectId, Reach, Resource, Survey, keys};
 use crate::rules::Rules;
 
@@ -29,6 +29,17 @@ pub(crate) struct AppInfo {
     pub deleted_owners: Vec<String>,
     /// The plan leaves no member, so the record goes too.
     pub is_being_deleted: bool,
+    /// What tells this cluster from others. The first is for a digest; the rest are what a reviewer may have had.
+    pub clusters: Vec<String>,
+    pub approval: Option<Approval>,
+}
+
+/// The reviewed plan that the last run set out to carry out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub digest: String,
+    /// A hash of each change that it allows, one after another.
+    pub changes: String,
 }
 
 impl AppInfo {
@@ -42,7 +53,10 @@ impl AppInfo {
 
     pub fn is_history(&self, object: &Object) -> bool {
         let label_value = self.membership.selector.as_pair().map(|(_, value)| value);
-        label_value.is_some() && object.label(keys::CHANGE_APP_LABEL) == label_value
+        (object.is(kinds::CONFIG_MAP)
+            && object.namespace() == self.namespace
+            && object.label(keys::IS_APP_CHANGE).is_some())
+            && label_value.is_some_and(|value| object.label(keys::CHANGE_APP_LABEL) == Some(value))
     }
 }
 
@@ -70,6 +84,8 @@ pub(crate) enum Question {
     /// What does a dry run of the first object make of the second, which is live?
     Update(Arc<Resource>, Object, Object),
     Get(Arc<Resource>, ObjectId),
+    /// Which Pods are in this namespace?
+    Pods(String),
     /// What is there, whether or not it is the app's?
     Surroundings(Reach),
     /// Which apps are there?
@@ -87,6 +103,8 @@ pub(crate) enum Answer {
     DryRun(Result<Vec<String>, ApiError>),
     Preview(Preview),
     Object(Result<Option<Object>, ApiError>),
+    /// `None` if they cannot be listed.
+    Objects(Option<Vec<Object>>),
     Survey(Survey),
     Apps(Vec<KnownApp>),
     Caller(Caller),

@@ -8,7 +8,7 @@ use super::objections::{Fixes, explain};
 use super::render::Renderer;
 use super::select::Selection;
 use super::snapshot::gather;
-use super::{Action, Adoption, Change, DeployOptions, Intent, Op, Preflight, Prune};
+use super::{Action, Adoption, Change, DeployOptions, Intent, Manifest, Op, Preflight, Prune};
 use super::{Snapshot, Unplanned, preflight};
 use crate::error::{Error, Problem};
 use crate::object::{Object, Reason};
@@ -59,15 +59,18 @@ impl Upserts {
         let changes = comparisons.iter().filter_map(|comparison| comparison.change.as_ref());
         let writes = changes.filter(|change| !matches!(change.action, Action::Await(_))).collect_vec();
         let prunes_first = prunes_first(&writes, options, selection, snapshot);
+        let writes = writes.into_iter().chain(&options.changes.group.earlier).collect_vec();
         let fixes = Fixes::among(&writes, snapshot, prunes_first, options.preview || checks_rights);
         let mut upserts = Self { checks, ..Self::default() };
         let mut problems = intent.problems.clone();
         for (one, comparison, adoption) in izip!(manifests, comparisons.iter(), adoptions) {
+            let change = finish(one, comparison, adoption.and_then(Result::ok), upserts.changes.len());
+            let change = change.filter(|change| passes_diff_filter(change, options));
             match &comparison.objection {
                 Some(error) if !fixes.may_overcome(error, &one.object)? => {
                     problems.push(one.problem(explain(error, &one.object)))
                 }
-                Some(error) if checks_rights && error.has(Reason::Escalation) => {
+                Some(error) if checks_rights && change.is_some() && error.has(Reason::Escalation) => {
                     upserts.failed_checks.push(preflight::failed(
                         Preflight::PermissionValidation,
                         &one.object,
@@ -76,8 +79,7 @@ impl Upserts {
                 }
                 _ => {}
             }
-            let change = finish(comparison, adoption.and_then(Result::ok), upserts.changes.len());
-            upserts.changes.extend(change.filter(|change| passes_diff_filter(change, options)));
+            upserts.changes.extend(change);
         }
         problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
         Error::check(problems)?;
@@ -99,8 +101,8 @@ fn prunes_first(writes: &[&Change], options: &DeployOptions, selection: &Selecti
             || writes.iter().map(|change| &change.object).chain(&selection.leaving).any(orders_deletes))
 }
 
-fn finish(comparison: &Comparison, adoption: Option<Adoption>, position: usize) -> Option<Change> {
-    let mut change = Change { position: Some(position), ..comparison.change.clone()? };
+fn finish(one: &Manifest, comparison: &Comparison, adoption: Option<Adoption>, position: usize) -> Option<Change> {
+    let mut change = Change { position: Some(position), restore: one.restore.clone(), ..comparison.change.clone()? };
     let objection = comparison.objection.as_ref().map(ToString::to_string);
     match &mut change.action {
         Action::Create(create) => create.compared_locally = objection,

@@ -58,7 +58,9 @@ pub(super) fn resolve(
     renderer: &Renderer<'_>,
     is_selected: impl Fn(&Object) -> bool,
 ) -> Result<Versions, Problem> {
-    let is_versioned = |one: &Manifest| one.object.has_annotation(VERSIONED) && one.is_written();
+    // In a backup the names already carry their versions, and the references to them do too.
+    let is_versioned =
+        |one: &Manifest| one.object.has_annotation(VERSIONED) && one.is_written() && one.restore.is_none();
     let mut all: Vec<Series> = wanted.iter().filter(|one| is_versioned(one)).map(|one| series_of(one, live)).collect();
     if all.is_empty() {
         return Ok(Versions::default());
@@ -93,6 +95,12 @@ pub(super) fn resolve(
     Ok(versions)
 }
 
+/// Whether it is one version of a versioned object.
+pub(super) fn is_version(object: &Object) -> bool {
+    object.has_annotation(VERSIONED)
+        && object.name().rsplit_once("-ver-").is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+}
+
 fn for_comparison(previous: &Object, next: &Object) -> Object {
     let mut previous = previous.clone();
     previous.edit(|value| {
@@ -118,7 +126,7 @@ fn series_of(template: &Manifest, live: &LiveObjects) -> Series {
 
 fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {
     let ownership = Ownership::of(live, desired, rules);
-    // An object that was restored from a backup has lost the annotation, and nothing else.
+    // An object from a backup of the first release has lost the annotation, and nothing else.
     let content = |object: &Object| {
         let mut content = visible(object, rules);
         put(&mut content, &["metadata", "annotations", VERSIONED], "");

@@ -1,11 +1,12 @@
 //! How workloads and PersistentVolumeClaims belong together.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::effects::reclaim_policy;
 use super::snapshot::gather;
-use super::{Change, Snapshot, Unplanned, Volume};
+use super::{Change, Plan, Snapshot, Unplanned, Volume};
 use crate::object::json::{items, text};
-use crate::object::{Object, kinds};
+use crate::object::{Object, ObjectId, kinds};
 
 /// Whether the StatefulSet made this claim from one of its templates.
 pub(crate) fn is_made_by(claim: &Object, set: &Object) -> bool {
@@ -26,14 +27,39 @@ pub(crate) fn is_held_by(claim: &Object, workload: &Object) -> bool {
     is_made_by(claim, workload) || (claim.namespace() == workload.namespace() && workload.pod().is_some_and(mounts))
 }
 
-/// The volume behind each claim that goes, by the claim's UID.
+impl Volume {
+    /// Whether its data outlives the claim for certain.
+    pub fn is_retained(&self) -> bool {
+        self.reclaim_policy.as_deref() == Some("Retain")
+    }
+}
+
+/// The storage of each claim or volume that goes, by that object's UID, with the policy that it has by then.
 pub(super) fn behind(changes: &[Change], snapshot: &Snapshot) -> Result<HashMap<String, Volume>, Unplanned> {
-    let describe = |claim: &Object| {
-        let name = claim.spec()["volumeName"].as_str();
-        let volume = name.map(|name| snapshot.try_get(kinds::PV, name)).transpose()?.flatten().flatten();
-        let reclaim_policy = volume.map(|volume| text(&volume.spec()["persistentVolumeReclaimPolicy"]).to_owned());
-        Ok((claim.uid().to_owned(), Volume { name: name.map(str::to_owned), reclaim_policy }))
+    let updated = changes.iter().filter_map(Change::applied_update).map(|update| &update.after);
+    let updated: HashMap<&str, &Object> =
+        updated.filter(|one| one.is(kinds::PV)).map(|one| (one.name(), one)).collect();
+    let describe = |object: &Object| {
+        let name = if object.is(kinds::PV) { Some(object.name()) } else { object.spec()["volumeName"].as_str() };
+        let volume = match name.map(|name| (name, updated.get(name))) {
+            Some((_, Some(planned))) => Some(*planned),
+            _ if object.is(kinds::PV) => Some(object),
+            Some((name, None)) => snapshot.try_get(kinds::PV, name)?.flatten(),
+            None => None,
+        };
+        let reclaim_policy = volume.map(|volume| reclaim_policy(volume).to_owned());
+        Ok((object.uid().to_owned(), Volume { name: name.map(str::to_owned), reclaim_policy }))
     };
-    let claims = changes.iter().filter_map(Change::deleted).filter(|object| object.is(kinds::PVC));
-    Ok(gather(claims.map(describe))?.into_iter().collect())
+    let storage = changes.iter().filter_map(Change::deleted).filter(|object| object.is_any(kinds::STORAGE));
+    Ok(gather(storage.map(describe))?.into_iter().collect())
+}
+
+impl Plan {
+    /// The volumes whose data stays only if they are still retained when their claims go, and that no update sees to.
+    pub(crate) fn retained_volumes(&self) -> Vec<ObjectId> {
+        let names = self.volumes.values().filter(|volume| volume.is_retained()).flat_map(|volume| &volume.name);
+        let mut ids: HashSet<ObjectId> = names.map(|name| ObjectId::new(kinds::PV, "", name)).collect();
+        self.changes.iter().filter_map(Change::applied_update).for_each(|update| _ = ids.remove(update.before.id()));
+        ids.into_iter().collect()
+    }
 }

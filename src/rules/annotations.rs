@@ -10,9 +10,9 @@ use crate::object::Object;
 
 const CREATE_STRATEGY: &str = "kapp.k14s.io/create-strategy";
 const UPDATE_STRATEGY: &str = "kapp.k14s.io/update-strategy";
-const DELETE_STRATEGY: &str = "kapp.k14s.io/delete-strategy";
+pub const DELETE_STRATEGY: &str = "kapp.k14s.io/delete-strategy";
 const NUM_VERSIONS: &str = "kapp.k14s.io/num-versions";
-const RENEW_DURATION: &str = "kapp.k14s.io/renew-duration";
+pub const RENEW_DURATION: &str = "kapp.k14s.io/renew-duration";
 const MINIMUM_AVAILABLE: &str = "kapp.k14s.io/apps-v1-deployment-wait-minimum-replicas-available";
 pub const DEPLOY_LOGS: &str = "kapp.k14s.io/deploy-logs";
 pub const CHANGE_GROUP: &str = "kapp.k14s.io/change-group";
@@ -34,7 +34,41 @@ pub const LAST_RENEWED: &str = "kapp.k14s.io/last-renewed-time";
 pub const NONCE: &str = "kapp.k14s.io/nonce";
 pub const NOOP: &str = "kapp.k14s.io/noop";
 pub const OWNED_FOR_DELETION: &str = "kapp.k14s.io/owned-for-deletion";
+pub const PROTECT: &str = "appctl/protect";
 pub const VERSIONED: &str = "kapp.k14s.io/versioned";
+
+/// All of the above, and those of kapp's that call for nothing in appctl.
+pub(super) const KNOWN: &[&str] = &[
+    CHANGE_GROUP,
+    CHANGE_RULE,
+    COLLATERAL,
+    CONFIG_LABEL,
+    CREATE_STRATEGY,
+    DELETE_STRATEGY,
+    DEPLOY_LOGS,
+    DEPLOY_LOGS_CONTAINERS,
+    DISABLE_ASSOCIATED_WAIT,
+    DISABLE_DEFAULT_ORDER,
+    DISABLE_DEFAULT_OWNERSHIP,
+    DISABLE_DEFAULT_SCOPING,
+    DISABLE_SCOPING,
+    DISABLE_SECRETGEN_RULES,
+    DISABLE_WAIT,
+    EXISTS,
+    EXPLICIT_REF,
+    KEEP_ORIGINAL,
+    LAST_RENEWED,
+    MINIMUM_AVAILABLE,
+    NONCE,
+    NOOP,
+    NUM_VERSIONS,
+    OWNED_FOR_DELETION,
+    PROTECT,
+    RENEW_DURATION,
+    UPDATE_STRATEGY,
+    VERSIONED,
+    "kapp.k14s.io/disable-original",
+];
 
 /// What to do when a live object differs from its manifest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
@@ -62,13 +96,14 @@ pub enum Collateral {
     Delete,
 }
 
-/// What the user allows a delete, prune or replace to destroy beyond the app's own objects.
+/// What the user allows a delete, prune or replace to destroy: data, and objects that are not the app's.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Consent {
     /// `None` leaves it to the `appctl/collateral` annotation, and refuses without one.
     pub collateral: Option<Collateral>,
-    /// Delete the claims that StatefulSets made, and allow claims among the collateral.
+    /// Let a deploy destroy a volume's data, delete the claims that StatefulSets made, and allow claims among the
+    /// collateral.
     pub volumes: bool,
     /// Take or destroy objects of other apps.
     pub other_apps: bool,
@@ -111,6 +146,7 @@ impl Directives {
     pub fn of(object: &Object, default_update: Option<UpdateStrategy>) -> Result<Self, String> {
         delete_strategy(object)?;
         collateral(object)?;
+        parsed(object, PROTECT, "\"true\" or \"false\"", |value| value.to_lowercase().parse::<bool>().ok())?;
         minimum_available(object, 1)?;
         if object.annotation(NONCE).is_some_and(|nonce| !nonce.is_empty()) {
             return Err(format!("annotation {NONCE} must be \"\""));

@@ -31,7 +31,7 @@ pub fn default_config() -> Value {
             default_rule("spec.selector.matchLabels", kinds::WORKLOADS),
         ],
         "templateRules": [template_rule(kinds::CONFIG_MAP, &CONFIG_MAP_USES), template_rule(kinds::SECRET, &SECRET_USES)],
-        "diffMaskRules": [rule("data", &[kinds::SECRET]), rule("stringData", &[kinds::SECRET])],
+        "diffMaskRules": MASKED.map(|section| rule(section, &[kinds::SECRET])),
         "changeGroupBindings": [
             group("crds", &[kinds::CRD]),
             group("crds-{crd-group}-{crd-kind}", &[kinds::CRD]),
@@ -54,6 +54,8 @@ pub fn default_config() -> Value {
         ],
     })
 }
+
+pub(super) const MASKED: [&str; 2] = ["data", "stringData"];
 
 /// What Kubernetes, Istio and OpenShift put in every namespace.
 pub(super) const PER_NAMESPACE: [(&str, &str); 8] = [

@@ -4,7 +4,9 @@ pub(crate) mod annotations;
 mod config;
 mod defaults;
 mod filter;
+pub(crate) mod marks;
 mod matcher;
+mod misspelling;
 mod ordering;
 mod path;
 mod spelling;
@@ -13,6 +15,8 @@ pub use annotations::{Collateral, Consent, UpdateStrategy};
 pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, WaitRule};
 pub(crate) use defaults::default_config;
 pub use filter::{DiffFilter, Filter, ResourceFilter};
+use itertools::Itertools;
+pub(crate) use misspelling::misspellings;
 pub(crate) use ordering::{ChangeRule, Side};
 pub(crate) use path::{Location, Path};
 use serde_json::{Value, json};
@@ -59,6 +63,29 @@ impl Rules {
             self.remembered.push(Value::Object(kept));
         }
         Ok(())
+    }
+
+    /// Also masks what the rules that a record remembers do.
+    pub(crate) fn with_masks_of(mut self, remembered: &Self) -> Self {
+        let own = remembered.config.diff_mask_rules.iter().skip(defaults::MASKED.len());
+        self.config.diff_mask_rules.extend(own.cloned());
+        self
+    }
+
+    /// What a record remembers after a deploy with these rules. A deploy of a part of the input may not have been given
+    /// the app's `Config`, and masks last until a whole deploy brings others.
+    pub(crate) fn remembered_after(&self, earlier: &[Value], is_whole: bool) -> Vec<Value> {
+        const MASKS: &str = "diffMaskRules";
+        if !is_whole && self.remembered.is_empty() {
+            return earlier.to_vec();
+        }
+        let masks = self.remembered.iter().map(|config| &config[MASKS]).filter(|masks| !masks.is_null()).collect_vec();
+        let lasting = earlier
+            .iter()
+            .map(|config| &config[MASKS])
+            .filter(|old| !old.is_null() && !masks.contains(old) && (!is_whole || masks.is_empty()));
+        let lasting = lasting.map(|masks| json!({"apiVersion": CONFIG_API_VERSION, "kind": "Config", MASKS: masks}));
+        self.remembered.iter().cloned().chain(lasting).collect()
     }
 
     /// kapp ignores unknown fields, so they are no error; but they may be typing mistakes.

@@ -1,26 +1,32 @@
 //! What the steps of one run share, and how a write is retried.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::RunOptions;
-use crate::cluster::{Cluster, Guard, Query, Retry, Watches};
+use crate::cluster::{Cluster, Guard, Mode, Query, Retry, Watches};
 use crate::error::Code;
 use crate::event::Event;
 use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Resource};
 use crate::observe::Observer;
+use crate::plan::backup::Backup;
 use crate::plan::{Change, Plan};
 use crate::store::Store;
 
 /// After this many conflicts an object counts as ever changing, and only its UID guards the write.
 pub(super) const CONFLICTS_TOLERATED: usize = 3;
+
+/// How long a write that needs an exact guard is tried again on an object that keeps changing.
+const CONFLICT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) fn guard_for(live: &Object, conflicts: usize) -> Guard<'_> {
     if conflicts < CONFLICTS_TOLERATED { Guard::Unchanged(live) } else { Guard::Same(live) }
@@ -69,6 +75,12 @@ pub(super) struct Progress {
     pub query: Option<Query>,
 }
 
+pub(super) struct BackupFile<'a> {
+    pub path: PathBuf,
+    pub contents: Backup<'a>,
+    pub is_saved: bool,
+}
+
 pub(crate) struct Run<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) store: &'a Store,
@@ -88,6 +100,7 @@ pub(crate) struct Run<'a> {
     surveyed: Mutex<Option<Instant>>,
     /// The kinds whose planned version is no longer served.
     pub(super) moved: Mutex<HashMap<GroupKind, Arc<Resource>>>,
+    pub(super) backup: Mutex<Option<BackupFile<'a>>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -109,6 +122,7 @@ impl<'a> Run<'a> {
             done: AtomicUsize::new(0),
             surveyed: Mutex::new(options.just_planned.then_some(surveyed)),
             moved: Mutex::default(),
+            backup: Mutex::default(),
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
         run.prepare_watches();
@@ -153,6 +167,21 @@ impl<'a> Run<'a> {
         resource.ok_or_else(|| {
             ApiError::new(ApiErrorKind::Unavailable, format!("the cluster does not serve {} yet", object.kind()))
         })
+    }
+
+    /// Reads the object, and merges into that very state of it what `patch` makes of that, if anything.
+    pub(super) async fn amend(
+        &self,
+        object: &Object,
+        patch: impl Fn(&Object) -> Option<Value>,
+    ) -> Result<(), ApiError> {
+        let resource = &*self.resource(object)?;
+        let attempt = || async {
+            let Some(live) = self.cluster.get(resource, object.id()).await? else { return Ok(()) };
+            let Some(patch) = patch(&live) else { return Ok(()) };
+            self.cluster.merge(resource, &live, patch, Guard::Unchanged(&live), Mode::Real).await.map(drop)
+        };
+        Retry::within(CONFLICT_PATIENCE).run(attempt, ApiError::is_stale).await
     }
 
     /// Notes what a step is held up by. Returns whether that is news.

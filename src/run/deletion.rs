@@ -13,6 +13,7 @@ use crate::error::Code;
 use crate::event::Event;
 use crate::object::{ApiError, Object, ObjectId, OwnerRef, kinds};
 use crate::plan::Change;
+use crate::rules::marks::is_protected;
 use crate::status::blockers;
 
 /// The garbage collector's head start. It can take a minute for a new kind, and never comes once the kind is gone.
@@ -152,6 +153,9 @@ impl Run<'_> {
             let found = self.cluster.get(resource, &ObjectId::new(owner.kind, object.namespace(), owner.name)).await?;
             Ok(found.is_some_and(|found| found.uid() == owner.uid))
         };
+        if is_protected(object) {
+            return Ok(Collected::Pending);
+        }
         let was_disowned = change.object.has_owners() && !object.has_owners();
         if was_disowned || try_join_all(unplanned.map(exists)).await?.contains(&true) {
             return Ok(Collected::Owned);

@@ -1,5 +1,6 @@
 //! Carries a plan out: starts each step when its prerequisites are done, waits, and reports. It decides nothing.
 
+mod backup;
 mod context;
 mod deletion;
 mod remove;
@@ -13,6 +14,7 @@ mod wait;
 
 use std::time::Duration;
 
+pub(crate) use backup::check_backup_path;
 pub(crate) use context::Run;
 pub(crate) use schedule::Worker;
 

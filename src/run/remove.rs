@@ -1,4 +1,4 @@
-//! Deleting, releasing, detaching and waking one object.
+//! Deleting, releasing, detaching, waking and rebinding one object.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,6 @@ use crate::error::Code;
 use crate::object::json::{items, put, text};
 use crate::object::{ApiError, ApiErrorKind, Object, kinds};
 use crate::plan::{Action, Change};
-use crate::rules::annotations;
 
 impl Run<'_> {
     /// Writes to the object that planning saw, and to no other of its name.
@@ -18,7 +17,9 @@ impl Run<'_> {
         let planned = change.live().unwrap_or(&change.object);
         let mut live = planned.clone();
         for conflicts in 0.. {
-            match self.remove_as_seen(index, &live, guard_for(&live, conflicts)).await {
+            // A patch replaces the whole list of owners, so it may land only on the list that it was made from.
+            let guard = guard_for(&live, if change.detached_owners().is_empty() { conflicts } else { 0 });
+            match self.remove_as_seen(index, &live, guard).await {
                 Err(error) if error.is_unserved() => {
                     // The deploy itself may have retired the version. Only a kind that is gone takes its objects along.
                     let catalog = self.cluster.discover().await?;
@@ -41,12 +42,10 @@ impl Run<'_> {
                 }
                 break;
             }
-            if change.is_delete() && annotations::delete_strategy(&current) != annotations::delete_strategy(planned) {
-                return Err(StepError::Failed(
-                    Code::Conflict,
-                    "its delete strategy was changed after the plan was made".into(),
-                ));
+            if let Some(conflict) = change.conflict_with(&current) {
+                return Err(StepError::Failed(Code::Conflict, format!("{conflict} after the plan was made")));
             }
+            self.keep_in_backup(&current).await?;
             live = current;
         }
         self.progress(index).settled = true;
@@ -74,10 +73,13 @@ impl Run<'_> {
 
     /// `None` for a change that deletes.
     fn patch_for(&self, change: &Change, live: &Object) -> Option<Value> {
-        let mut patch = match change.action {
+        let mut patch = match &change.action {
             Action::Orphan(_) => json!({"metadata": {"labels": self.plan.app.membership.release_labels()}}),
             Action::Wake => json!({"spec": {"replicas": 1}}),
             Action::Detach(_) => json!({}),
+            Action::Rebind(claim) => {
+                json!({"spec": {"claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": null, "resourceVersion": null}}})
+            }
             _ => return None,
         };
         if !change.detached_owners().is_empty() {

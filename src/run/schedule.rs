@@ -221,6 +221,7 @@ impl<'a, W: Worker> Schedule<'a, W> {
             Step::Apply(index) | Step::ApplyEarly(index) => changes[*index].action.as_str().to_owned(),
             Step::Wait(index) => format!("waiting on {}", changes[*index].wait.as_str()),
             Step::Check { .. } | Step::Gate(_) => "checking for collateral".to_owned(),
+            Step::Restore(index) => format!("restoring the owners and field managers of {}", changes[*index].object),
             Step::HandOver => "handing over to the garbage collector".to_owned(),
         };
         Failure { doing, object: step.change().map(|index| changes[index].object.clone()), code, message }

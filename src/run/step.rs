@@ -10,7 +10,6 @@ use tokio::time::sleep;
 use super::Run;
 use super::context::{Finish, StepError};
 use super::schedule::{Work, Worker};
-use crate::cluster::{Guard, Mode};
 use crate::error::{Code, Diagnosis, Report};
 use crate::event::{Event, Tally};
 use crate::object::json::items;
@@ -39,6 +38,7 @@ impl Worker for Run<'_> {
                 };
             }
             Step::Check { roots, contents } => self.retry(None, || self.recheck(roots, *contents)).await?,
+            Step::Restore(index) => self.retry(None, || self.restore(*index)).await?,
             Step::HandOver => {
                 for (object, anchor) in self.plan.handed_over() {
                     Box::pin(self.set_owner(object, anchor, true)).await?;
@@ -102,7 +102,7 @@ impl Run<'_> {
             Action::Create(_) | Action::Replace(_) => self.create(index).await,
             Action::Update(_) => self.retry(Some(index), || self.update(index)).await,
             Action::Exists => Box::pin(self.await_existence(index)).await,
-            Action::Delete(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake => {
+            Action::Delete(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => {
                 let outcome = self.retry(Some(index), || self.remove(index)).await.map(|()| Finish::Done);
                 if change.timing() == Timing::Anchor { outcome } else { self.forgive_lost_access(index, outcome) }
                     .map(drop)
@@ -139,13 +139,14 @@ impl Run<'_> {
     }
 
     async fn set_owner(&self, object: &Object, anchor: &Object, owns: bool) -> Result<(), StepError> {
-        let resource = self.resource(object)?;
         let reference = json!({"apiVersion": anchor.api_version(), "kind": anchor.kind().kind, "name": anchor.name(), "uid": anchor.uid()});
-        let others = items(&object.metadata()["ownerReferences"]).iter().filter(|owner| owner["uid"] != anchor.uid());
-        let patch = json!({"metadata": {"ownerReferences": others.cloned().chain(owns.then_some(reference)).collect::<Value>()}});
-        let merge = || self.cluster.merge(&resource, object, patch.clone(), Guard::Same(object), Mode::Real);
+        let patch = |live: &Object| {
+            let others = items(&live.metadata()["ownerReferences"]).iter().filter(|owner| owner["uid"] != anchor.uid());
+            let owners: Value = others.chain(owns.then_some(&reference)).cloned().collect();
+            (live.uid() == object.uid()).then(|| json!({"metadata": {"ownerReferences": owners}}))
+        };
         let failed =
             |error| StepError::Failed(Code::from(&error), format!("making {anchor} the owner of {object}: {error}"));
-        Store::write(ApiErrorKind::NotFound, merge).await.map_err(failed)
+        Store::write(ApiErrorKind::NotFound, || self.amend(object, patch)).await.map_err(failed)
     }
 }

@@ -70,7 +70,7 @@ impl Run<'_> {
         for conflicts in 0.. {
             match self.prepare_and_write(index, live, conflicts).await {
                 Err(error) if error.is_stale() && conflicts < 2 * CONFLICTS_TOLERATED => {}
-                outcome => return outcome.map_err(|error| error.about(planned).into()),
+                outcome => return Ok(outcome?),
             }
             let current = self.cluster.reread(&*self.resource(&change.object)?, planned).await?;
             if let Some(conflict) = self.plan.update_conflict(change, current.as_ref()) {
@@ -79,6 +79,22 @@ impl Run<'_> {
             live = current.unwrap_or_else(|| planned.clone());
         }
         Ok(())
+    }
+
+    /// Gives an object from a backup its owners, and its fields their managers.
+    pub(super) async fn restore(&self, index: usize) -> Result<(), StepError> {
+        let (change, mut owners) = (self.change(index), Vec::new());
+        let Some(restore) = &change.restore else { return Ok(()) };
+        for id in restore.owner_ids(&change.object, &self.plan.catalog) {
+            let Some(resource) = self.plan.catalog.preferred(&id.kind) else { continue };
+            match self.cluster.get(resource, &id).await {
+                Err(error) if error.is(ApiErrorKind::Forbidden) => {
+                    self.warn(format!("{} lacks an owner: {error}", change.object))
+                }
+                found => owners.extend(found?),
+            }
+        }
+        Ok(self.amend(&change.object, |live| Some(restore.patch(live, &owners))).await?)
     }
 
     async fn prepare_and_write(&self, index: usize, mut live: Object, conflicts: usize) -> Result<(), ApiError> {

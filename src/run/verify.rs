@@ -1,16 +1,17 @@
 //! Looks at the cluster again, before a deletion and after a delete, and lets the plan judge what is there.
 
+use futures::future::try_join_all;
 use itertools::Itertools;
 
 use super::Run;
 use super::context::StepError;
 use crate::cluster::Detail;
-use crate::error::{Code, Error, Report};
+use crate::error::{Code, ERRORS_SHOWN, Error, Report, abridged};
 use crate::object::{ApiError, ApiErrorKind, Inventory, Object, Reach};
 use crate::observe::Observer;
-use crate::plan::Surprise;
 use crate::plan::cascade::is_being_emptied;
 use crate::plan::graph::Phase;
+use crate::plan::{Plan, Surprise};
 
 impl Run<'_> {
     /// With `contents`, it looks inside Namespaces and CRDs even if planning has only just done so.
@@ -28,10 +29,21 @@ impl Run<'_> {
                 catalog.add_definition(crd);
             }
         }
-        let survey = Observer::new(self.store, catalog).surroundings(&self.plan.app.membership, reach).await?;
-        self.plan.recheck(&roots, &survey, self.approved()).map_err(|surprise| match surprise {
+        let (observer, volumes) = (Observer::new(self.store, catalog), self.plan.retained_volumes());
+        let volumes =
+            volumes.iter().filter_map(|id| Some(self.cluster.get(self.plan.catalog.preferred(&id.kind)?, id)));
+        let volumes = try_join_all(volumes);
+        let (survey, volumes) = tokio::try_join!(observer.surroundings(&self.plan.app.membership, reach), volumes)?;
+        let changed = |object, what| {
+            StepError::Failed(Code::Blocked, format!("{object} {what} after the plan was made: run the command again"))
+        };
+        let verdict = Plan::recheck_volumes(volumes.into_iter().flatten().collect());
+        verdict.and_then(|()| self.plan.recheck(&roots, &survey, self.approved())).map_err(|surprise| match surprise {
+            Surprise::Protected(object) => changed(object, "was protected"),
+            Surprise::NotRetained(volume) => changed(volume, "lost its reclaim policy Retain"),
             Surprise::Unannounced(objects) => {
-                let lines = objects.iter().map(|(object, root)| format!("\n    {object}, with {root}")).join("");
+                let lines = objects.iter().map(|(object, root)| format!("{object}, with {root}"));
+                let lines = abridged(lines, ERRORS_SHOWN).map(|line| format!("\n    {line}")).join("");
                 let message = format!(
                     "the plan did not show these, which would be destroyed; run the command again to see them:{lines}"
                 );

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::custom::is_current;
+use crate::object::escape::one_line;
 use crate::object::json::{items, text};
 use crate::object::{Object, kinds};
 
@@ -66,7 +67,10 @@ pub fn holding_back(object: &Object) -> Vec<String> {
         let bad_when_false = object.kind().is_custom() && !condition.name.ends_with("ing");
         if bad_when_true { condition.status == "True" } else { bad_when_false && condition.status == "False" }
     });
-    finalizers.chain(conditions.map(|condition| format!("condition {condition}"))).collect()
+    finalizers
+        .map(|line| one_line(&line).into_owned())
+        .chain(conditions.map(|condition| format!("condition {condition}")))
+        .collect()
 }
 
 /// Why a Pod is not running: an image, a crash, or no node.

@@ -43,7 +43,12 @@ impl Store {
             change: serde_json::from_str(text(&object.value()["data"]["spec"])).unwrap_or_default(),
             object,
         };
-        let entries = objects.filter(|object| object.label(keys::IS_APP_CHANGE).is_some()).map(entry);
+        let is_ours = |object: &Object| {
+            object.label(keys::IS_APP_CHANGE).is_some()
+                && (!record.shares_label
+                    || object.label(keys::CHANGE_APP_NAME).is_none_or(|name| name == record.app_name()))
+        };
+        let entries = objects.filter(is_ours).map(entry);
         Ok(entries.sorted_by_key(|entry| Reverse(entry.change.started_at.or(entry.object.created()))).collect())
     }
 

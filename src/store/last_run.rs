@@ -91,7 +91,7 @@ pub struct LastOperation {
 pub struct LastError {
     /// The sort of failure.
     pub code: Code,
-    /// The start of its message.
+    /// The steps that failed. It holds no text from the server, which could quote a Secret.
     pub message: String,
 }
 

@@ -11,6 +11,7 @@ use super::record::{LOCK, Record, config_maps};
 use crate::cluster::{Detail, Guard, Mode, ObjectState, Query, Retry, Watches};
 use crate::error::{Code, Error};
 use crate::event::Event;
+use crate::object::escape::one_line;
 use crate::object::{ApiError, ApiErrorKind, Object, keys, random_suffix};
 use crate::setting::NAMESPACE;
 
@@ -107,7 +108,7 @@ impl<'a> Lock<'a> {
     }
 
     async fn store(&mut self, held: bool) -> Result<(), Error> {
-        let (app, mut conflicts) = (self.app, Retry::within(PATIENCE));
+        let (app, deadline) = (self.app, Instant::now() + PATIENCE);
         let failed = || Error::while_doing(format!("Writing the record of app {app}"));
         loop {
             self.claim.renewals += 1;
@@ -125,7 +126,8 @@ impl<'a> Lock<'a> {
                 }
                 Err(error) => error,
             };
-            if !error.is_stale() || !conflicts.pause().await {
+            // A pause would only give a busy writer more time to come between.
+            if !error.is_stale() || Instant::now() > deadline {
                 return Err(failed()(error));
             }
             // An earlier attempt may have landed with its reply lost, or someone may have touched another field.
@@ -175,7 +177,7 @@ impl Store {
     /// Waits until the lock on `seen` is freed or has expired. Expiry is timed on this machine's own monotonic clock;
     /// the server's clock can only shorten the wait for a lock that was left long ago.
     pub async fn await_unlocked(&self, seen: &Object, patience: Duration) -> Result<(), Error> {
-        let holder = Claim::on(seen).map(|claim| claim.holder).unwrap_or_default();
+        let holder = Claim::on(seen).map(|claim| one_line(&claim.holder).into_owned()).unwrap_or_default();
         self.events.emit(Event::WaitingForLock(holder.clone()));
         let ours = seen.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER);
         let age = self.cluster.age_of(ours.filter_map(|entry| entry.time).max());

@@ -12,7 +12,7 @@ use super::{AppChange, LastError, LastOperation, OperationState, Store, Verb};
 use crate::error::Error;
 use crate::object::json::{fingerprint, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Resource, Selector, keys, kinds};
-use crate::plan::Membership;
+use crate::plan::{Approval, Membership};
 use crate::rules::Rules;
 
 pub(crate) const SUFFIX: &str = ".apps.k14s.io";
@@ -66,6 +66,13 @@ struct State {
     renaming_to: Option<String>,
     #[serde(rename = "departing", skip_serializing_if = "Vec::is_empty")]
     deleted_owners: Vec<String>,
+    /// The UID of the record that it was written to. Another one means a copy.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    uid: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shares_label: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Approval>,
 }
 
 /// Kinds that are in the same namespaces.
@@ -94,6 +101,11 @@ pub(crate) struct Record {
     pub renaming_to: Option<String>,
     /// The owners of the unlabelled dependents that an unfinished delete may have left.
     pub deleted_owners: Vec<String>,
+    /// Someone other than appctl wrote its state, so it is a copy or an old export.
+    pub is_restored: bool,
+    /// Another record has been seen to name the same label.
+    pub shares_label: bool,
+    pub approval: Option<Approval>,
 }
 
 impl Record {
@@ -135,6 +147,10 @@ impl Record {
         let state: Option<State> =
             state.map(serde_json::from_value).transpose().map_err(|error| damaged(STATE, &error))?;
         let made_by_kapp = state.as_ref().is_none_or(|state| state.made_by_kapp);
+        let is_restored = state.as_ref().is_some_and(|state| {
+            ![stored.uid(), ""].contains(&&*state.uid)
+                || stored.managers_of(&["metadata", "annotations", STATE]).all(|manager| manager != keys::FIELD_MANAGER)
+        });
         let state = state.unwrap_or_default();
         let is_current = state.spec == fingerprint(spec_text);
 
@@ -155,7 +171,10 @@ impl Record {
             operation: state.operation.filter(|_| is_current),
             renaming_to: state.renaming_to,
             deleted_owners: state.deleted_owners,
-            inventory_is_complete: is_current,
+            shares_label: state.shares_label,
+            approval: state.approval.filter(|_| is_current && !is_restored),
+            is_restored,
+            inventory_is_complete: is_current && !is_restored,
             stored: Some(stored),
             spec,
             inventory,
@@ -186,7 +205,7 @@ impl Record {
     }
 
     pub fn membership(&self, app: &Store) -> Membership {
-        Membership { selector: Selector::equal(&self.spec.label_key, &self.spec.label_value), digest: app.digest() }
+        Membership::new(Selector::equal(&self.spec.label_key, &self.spec.label_value), app.digest())
     }
 
     pub fn rules(&self) -> Result<Rules, Error> {
@@ -222,7 +241,7 @@ impl Record {
             operation.state = if error.is_none() { OperationState::Succeeded } else { OperationState::Failed };
             operation.error = error.map(|error| LastError {
                 code: error.code(),
-                message: error.to_string().chars().take(ERROR_LENGTH).collect(),
+                message: error.summary().chars().take(ERROR_LENGTH).collect(),
             });
         }
     }
@@ -264,6 +283,9 @@ impl Record {
             operation: self.operation.clone(),
             renaming_to: self.renaming_to.clone(),
             deleted_owners: self.deleted_owners.clone(),
+            uid: self.stored.as_ref().map_or("", Object::uid).to_owned(),
+            shares_label: self.shares_label,
+            approval: self.approval.clone(),
         };
         let configs = (!self.configs.is_empty()).then(|| json!(self.configs).to_string());
         let mut annotations =

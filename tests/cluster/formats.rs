@@ -24,6 +24,17 @@ fn an_app_in_format_1_opens_whole() {
 }
 
 #[test]
+fn a_backup_of_the_first_release_is_restored() {
+    let sandbox = Sandbox::new();
+
+    sandbox.deploy_with(include_str!("../../test-fixtures/format-1/backup.yaml"), "--into-ns $NS").succeeds();
+    sandbox.deploy("shop", include_str!("../../test-fixtures/format-1/backed-up-app.yaml"));
+
+    assert_eq!(sandbox.kube.plain_config_maps(), ["settings-ver-1"]);
+    assert_eq!(sandbox.kube.password("login"), "example");
+}
+
+#[test]
 fn a_record_of_a_later_format_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.deploy("shop", config_map("settings"));

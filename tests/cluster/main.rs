@@ -13,6 +13,7 @@ mod install;
 mod kapp;
 mod least_rights;
 mod library;
+mod mistakes;
 mod pipelines;
 mod real_apps;
 mod reference;

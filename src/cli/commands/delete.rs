@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use crate::DeleteOptions;
 use crate::cli::approval::{carry_out, exit_status};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{AppFlags, ApplyFlags, ChangeFlags};
 use crate::cli::session::Session;
-use crate::{App, DeleteOptions};
 
 pub const EXAMPLES: &str = "Examples:
   appctl delete -a shop --diff-run
@@ -50,16 +50,10 @@ pub async fn run(session: &Session, arguments: &DeleteArgs) -> Outcome {
     exit_status(session, changes, changes.apply.apply_exit_status, done.has_changes)
 }
 
-fn options(session: &Session, changes: &ChangeFlags, apply: &ApplyFlags) -> DeleteOptions {
+pub fn options(session: &Session, changes: &ChangeFlags, apply: &ApplyFlags) -> DeleteOptions {
     DeleteOptions {
         changes: changes.options(apply, &session.global),
         with_contents: changes.diff.diff_changes || session.global.output.is_some(),
         ..DeleteOptions::default()
     }
-}
-
-/// Deletes one app of a group. Returns whether there were changes.
-pub async fn delete(session: &Session, app: App, changes: &ChangeFlags, apply: &ApplyFlags) -> Outcome<bool> {
-    let options = options(session, changes, apply);
-    Ok(carry_out(session, app, changes, apply, true, async |app| app.plan_delete(&options).await).await?.has_changes)
 }

@@ -8,10 +8,10 @@ use crate::cli::approval::{carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{AppFlags, ChangeFlags, key_value, one_of};
 use crate::cli::session::{Session, variable};
-use crate::manifest::{self, Document, Source};
+use crate::manifest::{self, Documents, Source};
 use crate::plan::{AllowedScopes, Placement, Prune};
 use crate::rules::annotations::Choice;
-use crate::{App, DeployLogs, DeployOptions, Preflight};
+use crate::{DeployLogs, DeployOptions, Operation, Preflight};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
@@ -57,7 +57,7 @@ pub struct InputFlags {
     /// Labels for the app's record
     #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = key_value, value_name = "KEY=VALUE")]
     labels: Vec<(String, String)>,
-    /// Accept an input without objects, which removes all of the app's
+    /// Accept an input without objects, which removes all of the app's, and prune beside an empty file
     #[arg(long, hide_short_help = true)]
     pub dangerous_allow_empty_list_of_resources: bool,
     /// Take objects from these apps of the same namespace
@@ -118,6 +118,16 @@ fn check(name: &str) -> Result<Option<Preflight>, String> {
 }
 
 impl InputFlags {
+    pub async fn write_metadata(&self, operation: &Operation) -> Outcome {
+        if let Some(path) = &self.app_metadata_file_output
+            && let Some(metadata) = operation.stored_metadata().await?
+        {
+            std::fs::write(path, metadata)
+                .map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
+        }
+        Ok(())
+    }
+
     pub fn options(&self, session: &Session, changes: &ChangeFlags, default_namespace: String) -> DeployOptions {
         let allowed = AllowedScopes {
             namespaces: self.allow_ns.clone(),
@@ -164,11 +174,15 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     let mut options = arguments.input.options(session, &arguments.changes, namespace);
     options.changes.previous_name.clone_from(&arguments.prev_app);
     let documents = read(session, &arguments.file).await?;
-    let has_changes = deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
-    exit_status(session, &arguments.changes, arguments.changes.apply.apply_exit_status, has_changes)
+    let changes = &arguments.changes;
+    let done =
+        carry_out(session, app, changes, &changes.apply, false, async |app| app.plan_deploy(documents, &options).await)
+            .await?;
+    arguments.input.write_metadata(&done.operation).await?;
+    exit_status(session, changes, changes.apply.apply_exit_status, done.has_changes)
 }
 
-pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Vec<Document>> {
+pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Documents> {
     // What follows the comma may be a signature, so it is not repeated as the name of a missing file.
     let is_cut_query =
         |pair: &[Source]| matches!(pair, [Source::Url(url), Source::Path(rest)] if url.contains('?') && !rest.exists());
@@ -176,25 +190,4 @@ pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Vec<Document
         return Err(Exit::usage("-f names a file that does not exist, after a URL: write a comma inside a URL as %2C"));
     }
     session.interruptible(async { Ok(manifest::read(sources).await?) }).await
-}
-
-/// Returns whether there were changes.
-pub async fn deploy(
-    session: &Session,
-    app: App,
-    documents: Vec<Document>,
-    options: &DeployOptions,
-    input: &InputFlags,
-    changes: &ChangeFlags,
-) -> Outcome<bool> {
-    let done =
-        carry_out(session, app, changes, &changes.apply, false, async |app| app.plan_deploy(documents, options).await)
-            .await?;
-    if let Some(path) = &input.app_metadata_file_output
-        && let Some(metadata) = done.operation.stored_metadata().await?
-    {
-        let written = std::fs::write(path, metadata);
-        written.map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
-    }
-    Ok(done.has_changes)
 }

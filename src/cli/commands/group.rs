@@ -8,14 +8,15 @@ use serde_json::json;
 
 use super::deploy::InputFlags;
 use super::{delete, deploy};
-use crate::App;
-use crate::cli::approval::exit_status;
+use crate::app::plan_group;
+use crate::cli::approval::{carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
 use crate::cli::session::Session;
 use crate::cli::spelling::in_go_style;
 use crate::cluster::Cluster;
 use crate::manifest::Source;
+use crate::{App, DeployOptions, Operation};
 
 const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
 const DELETE_PREFIX: &str = "delete-";
@@ -107,9 +108,7 @@ pub async fn run(session: &Session, command: GroupCommand) -> Outcome {
     let mut run = GroupRun { session, cluster: session.connect().await?, plans: Vec::new(), has_changes: false };
     let outcome = match &command {
         GroupCommand::Deploy(arguments) => run.deploy(arguments).await,
-        GroupCommand::Delete(arguments) => {
-            run.delete_except(&arguments.group, &[], &arguments.changes, &arguments.changes.apply).await
-        }
+        GroupCommand::Delete(arguments) => run.delete(arguments).await,
     };
     run.plans.extend(session.ui.take_document());
     session.ui.document("Result", || json!({"plans": run.plans}));
@@ -138,50 +137,75 @@ impl GroupRun<'_> {
         }
         let mut options = arguments.input.options(session, &arguments.changes, session.namespace(&self.cluster, place));
         options.record_labels.insert(GROUP_LABEL.to_owned(), group.clone());
-        // All input is read first, so that a broken file stops the run before any app has changed.
-        let mut apps = Vec::new();
-        for folder in folders {
-            let app = session.app_named(
-                &self.cluster,
-                &format!("{group}-{}", folder.file_name().unwrap_or_default().display()),
-                place,
-            )?;
-            apps.push((app, deploy::read(session, &[Source::Path(folder.clone())]).await?, folder));
+        let mut deployed = Vec::new();
+        for folder in &folders {
+            let name = format!("{group}-{}", folder.file_name().unwrap_or_default().display());
+            let app = session.app_named(&self.cluster, &name, place)?;
+            deployed.push((app, deploy::read(session, &[Source::Path(folder.clone())]).await?.into()));
         }
-        let names: Vec<String> = apps.iter().map(|(app, ..)| app.name().to_owned()).collect();
-        for (app, documents, folder) in apps {
-            session.ui.line(&format!("--- deploying app {app} from {}", folder.display()));
-            self.has_changes |=
-                deploy::deploy(session, app, documents, &options, &arguments.input, &arguments.changes).await?;
-            self.plans.extend(session.ui.take_document());
-        }
-        if options.prune.is_none() {
-            return Ok(());
-        }
-        self.delete_except(&arguments.group, &names, &arguments.changes, &delete_flags(session)?).await
-    }
-
-    async fn delete_except(
-        &mut self,
-        flags: &GroupFlags,
-        staying: &[String],
-        changes: &ChangeFlags,
-        apply: &ApplyFlags,
-    ) -> Outcome {
-        let session = self.session;
-        let apps = session
-            .interruptible(App::list(&self.cluster, Some(&session.record_namespace(&self.cluster, &flags.place))))
-            .await?;
-        for summary in apps
-            .iter()
-            .filter(|app| app.record.label(GROUP_LABEL) == Some(&flags.group) && !staying.contains(&app.name))
-        {
-            let app = session.app_named(&self.cluster, &summary.name, &flags.place)?;
-            session.ui.line(&format!("--- deleting app {app}"));
-            self.has_changes |= delete::delete(session, app, changes, apply).await?;
-            self.plans.extend(session.ui.take_document());
+        let mut deleted = if options.prune.is_some() { self.apps(&arguments.group).await? } else { Vec::new() };
+        deleted.retain(|app| deployed.iter().all(|(staying, _)| staying.name() != app.name()));
+        let (changes, delete_flags) = (&arguments.changes, delete_flags(session)?);
+        let delete_options = delete::options(session, changes, &delete_flags);
+        let planned = session.interruptible(plan_group((deployed, &options), (&deleted, &delete_options))).await?;
+        for (index, operation) in self.in_order(planned, changes) {
+            let Some(folder) = folders.get(index) else {
+                self.carry_out(operation, None, changes, &delete_flags).await?;
+                continue;
+            };
+            let operation = self.carry_out(operation, Some(folder), changes, &changes.apply).await?;
+            arguments.input.write_metadata(&operation).await?;
         }
         Ok(())
+    }
+
+    async fn delete(&mut self, GroupDeleteArgs { group, changes }: &GroupDeleteArgs) -> Outcome {
+        let (apps, options) = (self.apps(group).await?, delete::options(self.session, changes, &changes.apply));
+        let no_deploys = (Vec::new(), &DeployOptions::default());
+        let planned = self.session.interruptible(plan_group(no_deploys, (&apps, &options))).await?;
+        for (_, operation) in self.in_order(planned, changes) {
+            self.carry_out(operation, None, changes, &changes.apply).await?;
+        }
+        Ok(())
+    }
+
+    /// If one of the plans may not run, that one comes first, so that it is shown and nothing is written.
+    fn in_order(&self, planned: Vec<Operation>, changes: &ChangeFlags) -> Vec<(usize, Operation)> {
+        let mut planned: Vec<_> = planned.into_iter().enumerate().collect();
+        if !changes.is_preview(&self.session.global) {
+            planned.sort_by_cached_key(|(_, operation)| operation.plan().check().is_ok());
+        }
+        planned
+    }
+
+    /// `folder` is `None` for a delete.
+    async fn carry_out(
+        &mut self,
+        operation: Operation,
+        folder: Option<&Path>,
+        changes: &ChangeFlags,
+        apply: &ApplyFlags,
+    ) -> Outcome<Operation> {
+        let (session, app) = (self.session, operation.app().clone());
+        session.ui.line(&match folder {
+            Some(folder) => format!("--- deploying app {app} from {}", folder.display()),
+            None => format!("--- deleting app {app}"),
+        });
+        let have_changed = self.has_changes && !changes.is_preview(&session.global);
+        let done = carry_out(session, app, changes, apply, folder.is_none(), async |app| {
+            operation.in_turn(app, have_changed).await
+        })
+        .await?;
+        self.has_changes |= done.has_changes;
+        self.plans.extend(session.ui.take_document());
+        Ok(done.operation)
+    }
+
+    async fn apps(&self, GroupFlags { group, place }: &GroupFlags) -> Outcome<Vec<App>> {
+        let (session, namespace) = (self.session, self.session.record_namespace(&self.cluster, place));
+        let all = session.interruptible(App::list(&self.cluster, Some(&namespace))).await?;
+        let ours = all.iter().filter(|app| app.record.label(GROUP_LABEL) == Some(group));
+        ours.map(|app| session.app_named(&self.cluster, &app.name, place)).collect()
     }
 }
 

@@ -74,7 +74,7 @@ pub struct Ignored {
 }
 
 impl Command {
-    fn change_flags(&self) -> Option<&ChangeFlags> {
+    pub fn change_flags(&self) -> Option<&ChangeFlags> {
         match self {
             Self::Deploy(arguments) | Self::Diff(arguments) => Some(&arguments.changes),
             Self::Delete(arguments) => Some(&arguments.changes),

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{notes, one_line};
-use crate::Operation;
 use crate::diff::DiffOptions;
+use crate::{Error, Operation};
 
 pub(super) fn plan(operation: &Operation, options: DiffOptions) -> String {
     let (plan, app) = (operation.plan(), operation.app());
@@ -12,16 +12,19 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> String {
         format!("### Plan for {} in {}", code(app.name()), code(app.namespace())),
         if plan.is_empty() { "No changes.".to_owned() } else { format!("{}.", plan.summary()[0]) },
     ];
-    let rows = plan.changes.iter().filter(|change| !change.is_dependent()).map(|change| {
-        let object = &change.object;
-        let cells = [notes::namespace_of(object), &object.kind().kind, object.name()]
-            .map(|cell| code(cell).replace('|', r"\|"));
-        format!("\n| {} | {} |", change.action.as_str(), cells.join(" | "))
-    });
+    let rows =
+        plan.changes.iter().filter(|change| !change.is_dependent() || plan.volume(change).is_some()).map(|change| {
+            let object = &change.object;
+            let cells = [notes::namespace_of(object), &object.kind().kind, object.name()]
+                .map(|cell| code(cell).replace('|', r"\|"));
+            format!("\n| {} | {} |", change.action.as_str(), cells.join(" | "))
+        });
     let rows = rows.collect::<String>();
     blocks.extend((!rows.is_empty()).then(|| format!("| Action | Namespace | Kind | Name |\n|---|---|---|---|{rows}")));
     if !plan.refusals.is_empty() {
-        blocks.push("**Refused**, because it would destroy what is not the app's.".to_owned());
+        let refusal = Error::Refused(plan.refusals.clone()).to_string();
+        let fence = backticks_around(&refusal, 3);
+        blocks.push(format!("**Refused**\n\n{fence}\n{refusal}\n{fence}"));
     }
     let warnings = plan.warnings.iter().cloned().chain(notes::unsearched_line(&plan.unsearched)).collect_vec();
     let warnings = (!warnings.is_empty()).then_some(("Warnings", warnings));

@@ -1,17 +1,19 @@
 //! All that the command line prints: kapp's text and JSON, versioned documents, Markdown and progress.
 
+mod age;
 pub mod document;
 mod markdown;
 mod notes;
 mod preview;
 mod progress;
 mod table;
-mod text;
 mod ui;
 
+pub use age::age;
 pub use notes::{namespace_of, unsearched_line};
 pub use preview::show_plan;
 pub use progress::Progress;
 pub use table::{Column, Table};
-pub use text::{age, one_line, printable};
 pub use ui::{Manner, Ui};
+
+pub use crate::object::escape::{one_line, printable};

@@ -47,10 +47,14 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
 fn marks(change: &Change, plan: &Plan) -> Vec<String> {
     let action = match change.action {
         Action::Replace(_) => Some("replace: it is deleted, and created again"),
+        Action::Update(_) if change.compared_locally().is_some() && !change.strategy().is_empty() => Some(
+            "a deploy that can check it with the server deletes and creates it, if the change touches an immutable field",
+        ),
         Action::Create(_) if change.live().is_some() => {
             Some("it is being deleted, and is created again once it is gone")
         }
         Action::Detach(_) => Some("it stays, and loses its reference to an owner that goes"),
+        Action::Rebind(_) => Some("rebind: it was retained, and is bound to its restored claim"),
         Action::Wake => Some("wake: it is scaled from 0 to 1 first, to clear finalizers"),
         _ => None,
     };
@@ -61,7 +65,11 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
     let drift =
         change.drift(&plan.rules).into_iter().map(|drift| format!("{} was changed by {}", drift.path, drift.manager));
     let restart = change.restarts_pods().then_some("restarts Pods");
-    action.into_iter().chain(restart).map(str::to_owned).chain(adoption).chain(drift).collect()
+    let policy = change.new_reclaim_policy().map(|(old, new)| {
+        let fate = if new == "Retain" { "stays" } else { "is destroyed" };
+        format!("its reclaim policy changes from {old} to {new}: its data {fate} once it has no claim")
+    });
+    action.into_iter().chain(restart).map(str::to_owned).chain(policy).chain(adoption).chain(drift).collect()
 }
 
 /// A line for each root, with the count of each kind that it takes along.

@@ -132,7 +132,12 @@ fn table(plan: &Plan, has_room: bool) -> Table {
             Column::STATE,
             Column::INFO,
         ],
-        rows: plan.changes.iter().filter(|change| lists_dependents || !change.is_dependent()).map(row).collect(),
+        rows: plan
+            .changes
+            .iter()
+            .filter(|change| lists_dependents || !change.is_dependent() || plan.volume(change).is_some())
+            .map(row)
+            .collect(),
         notes: vec![format!("Op:      {ops}"), format!("Wait to: {waits}")],
         ..Table::default()
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Table, document, one_line, printable, table};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{Format, Global};
-use crate::object::json::escape_controls;
+use crate::object::escape::escape_controls;
 
 /// How a command wants its output treated.
 #[derive(Clone, Copy, Default)]

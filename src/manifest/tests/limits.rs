@@ -69,6 +69,16 @@ async fn an_oversized_file_is_refused() {
 }
 
 #[test]
+fn aliases_are_limited_over_all_documents() {
+    let document = format!("---\na: &a {}\nb: [{}]\n", "x".repeat(MIB / 8), "*a, ".repeat(80));
+    assert!(crate::manifest::parse("app.yaml", &document).is_ok());
+    assert_mentions(
+        &crate::manifest::parse("app.yaml", &document.repeat(11)).map(drop).unwrap_err().to_string(),
+        &["aliases", "100 MiB"],
+    );
+}
+
+#[test]
 fn parsing_stops_when_the_values_outgrow_their_memory() {
     for (open, close) in [("a: [", "]"), ("{\"a\": [", "0]}")] {
         let budget = Budget::default();

@@ -33,6 +33,8 @@ pub(crate) struct Ownership<'a> {
     declared_version: &'a str,
     /// The entries of the tool that appctl takes over from.
     predecessors: Vec<&'a FieldManager>,
+    /// What another app applied to a Namespace that this one borrows.
+    lender: Option<&'a FieldManager>,
     /// What rebase rules remove from the live object.
     removals: Vec<Location>,
     /// The last deploy applied this very manifest.
@@ -41,13 +43,17 @@ pub(crate) struct Ownership<'a> {
 
 impl<'a> Ownership<'a> {
     pub fn of(live: &'a Object, desired: &'a Object, rules: &Rules) -> Self {
-        let ours = live.managers().iter().find(|entry| is_ours(entry));
+        let is_borrowed = desired.has_annotation(keys::BORROWED);
+        let applied = live.managers().iter().find(|entry| is_ours(entry));
+        let (ours, lender) =
+            if is_borrowed && !live.has_annotation(keys::BORROWED) { (None, applied) } else { (applied, None) };
         let mut ownership = Self {
             live,
             desired,
             declared: ours.map(FieldManager::fields).unwrap_or_default(),
             declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
             predecessors: Vec::new(),
+            lender,
             removals: removals::by_rule(live, desired, rules),
             same_input: live.has_annotation(keys::APPLIED)
                 && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
@@ -57,7 +63,8 @@ impl<'a> Ownership<'a> {
             .predecessors
             .extend(live.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER && !is_ours(entry)));
         // Once appctl has applied, what kubectl or Helm add is someone else's. Only kapp deploys the app anew.
-        if ours.is_none() || live.has_annotation(keys::KAPP_ORIGINAL) {
+        // A borrowed Namespace is not taken over, so it keeps all that it had.
+        if !is_borrowed && (ours.is_none() || live.has_annotation(keys::KAPP_ORIGINAL)) {
             for entry in live.managers().iter().filter(|entry| !is_ours(entry) && entry.subresource.is_empty()) {
                 ownership.inherit_from(entry, ours.is_some(), rules);
             }
@@ -93,7 +100,30 @@ impl<'a> Ownership<'a> {
 
     fn others(&self) -> impl Iterator<Item = &'a FieldManager> {
         let is_predecessor = |entry: &FieldManager| self.predecessors.iter().any(|other| std::ptr::eq(*other, entry));
-        self.live.managers().iter().filter(move |entry| !is_ours(entry) && !is_predecessor(entry))
+        self.live.managers().iter().filter(move |entry| !is_ours(entry) && !is_predecessor(entry)).chain(self.lender)
+    }
+
+    /// The fields that the last deploy declared.
+    pub fn declared(&self) -> &Value {
+        &self.declared
+    }
+
+    /// The `managedFields` in which appctl owns what was declared, and everyone else keeps theirs.
+    pub fn entries(&self) -> Vec<Value> {
+        let ours = json!({
+            "manager": keys::FIELD_MANAGER,
+            "operation": "Apply",
+            "apiVersion": self.declared_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": if self.declared.is_null() { json!({}) } else { self.declared.clone() },
+        });
+        let renamed = |entry: &FieldManager| match is_ours(entry) {
+            true => {
+                json!(FieldManager { manager: "appctl-earlier".into(), operation: "Update".into(), ..entry.clone() })
+            }
+            false => json!(entry),
+        };
+        self.others().map(renamed).chain([ours]).collect()
     }
 
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
@@ -139,17 +169,9 @@ impl<'a> Ownership<'a> {
                 put(&mut patch, &["metadata", "annotations", copy], Value::Null);
             }
         }
-        if !self.predecessors.is_empty() {
+        if !self.predecessors.is_empty() || self.lender.is_some() {
             // The old tool's other fields are defaults. Left in its name, they would keep a dropped parent alive.
-            let ours = json!({
-                "manager": keys::FIELD_MANAGER,
-                "operation": "Apply",
-                "apiVersion": self.declared_version,
-                "fieldsType": "FieldsV1",
-                "fieldsV1": if self.declared.is_null() { json!({}) } else { self.declared.clone() },
-            });
-            let entries: Value = self.others().map(|entry| json!(entry)).chain([ours]).collect();
-            put(&mut patch, &["metadata", "managedFields"], entries);
+            put(&mut patch, &["metadata", "managedFields"], self.entries());
         }
         (!patch.is_null()).then_some(patch)
     }

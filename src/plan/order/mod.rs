@@ -37,7 +37,9 @@ pub(super) fn order(plan: &mut Plan, prune: Prune, wait: bool) -> Result<(), Err
     orderer.begin(Phase::Main, main);
     orderer.follow_change_rules(&plan.rules)?;
     orderer.tie_cascades();
+    orderer.retain_first(&plan.volumes);
     orderer.order_prune(prune);
+    orderer.order_restore(&plan.catalog);
     orderer.order_upserts();
     orderer.order_webhooks();
     orderer.order_deletes(&plan.unsearched);

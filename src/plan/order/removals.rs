@@ -6,7 +6,7 @@ use super::tiers::{self, Tier};
 use super::{Orderer, is_write, root_uid};
 use crate::object::{Gap, Object, kinds};
 use crate::plan::graph::{Step, Strength};
-use crate::plan::{Action, Change, Prune, Timing};
+use crate::plan::{Action, Change, Prune, Timing, Volume};
 use crate::rules::annotations::DISABLE_DEFAULT_ORDER;
 
 impl Orderer<'_> {
@@ -55,6 +55,24 @@ impl Orderer<'_> {
         }
         let detaching = self.select(|change| !change.detached_owners().is_empty());
         self.builder.order(&detaching, &self.select(destroys), Strength::Required, "detaching what stays");
+    }
+
+    /// A claim was judged on its volume's planned policy, so that policy is written before the claim goes.
+    pub(super) fn retain_first(&mut self, volumes: &HashMap<String, Volume>) {
+        for update in self.select(|change| change.new_reclaim_policy().is_some()) {
+            let name = self.changes[update].object.name();
+            let is_bound = |change: &&Change| {
+                volumes
+                    .get(change.live().map_or("", Object::uid))
+                    .is_some_and(|volume| volume.name.as_deref() == Some(name))
+            };
+            let causes: HashSet<_> =
+                self.changes.iter().filter(is_bound).map(|claim| claim.root().unwrap_or(&claim.object).id()).collect();
+            let causes = self.select(|change| {
+                change.object.id() != self.changes[update].object.id() && causes.contains(change.object.id())
+            });
+            self.builder.link(&self.builder.applies(&[update]), &self.builder.applies(&causes), Strength::Required, "");
+        }
     }
 
     pub(super) fn order_prune(&mut self, prune: Prune) {

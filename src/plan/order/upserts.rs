@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use itertools::Itertools;
 
 use super::{Orderer, is_write};
-use crate::object::Object;
 use crate::object::json::{items, text};
 use crate::object::kinds::{self, Kind};
-use crate::plan::graph::Strength;
+use crate::object::{Catalog, Object};
+use crate::plan::graph::{Step, Strength};
 use crate::plan::render::selects;
 use crate::plan::{Action, Change};
 use crate::rules::Side;
@@ -49,10 +49,27 @@ impl Orderer<'_> {
         for (earlier, later, name) in [
             (self.writes(false, of(kinds::ROLES)), self.writes(true, of(kinds::BINDINGS)), "roles"),
             (self.writes(false, of(&[kinds::STORAGE_CLASS])), self.writes(true, of(kinds::STORAGE)), "storage classes"),
+            (self.writes(false, of(&[kinds::PV])), self.writes(true, of(&[kinds::PVC])), "volumes"),
             (self.writes(false, of(&[kinds::SERVICE_ACCOUNT])), self.writes(true, is_token), "service accounts"),
             (prerequisites, users, "what Pods need"),
         ] {
             self.builder.order(&earlier, &later, Strength::Preferred, name);
+        }
+    }
+
+    /// A retained volume is ready for its claim before anything makes that, and an owner exists before it is referred to.
+    pub(super) fn order_restore(&mut self, catalog: &Catalog) {
+        let (rebinds, writes) =
+            (self.select(|change| matches!(change.action, Action::Rebind(_))), self.select(is_write));
+        self.builder.order(&rebinds, &writes, Strength::Required, "binding retained volumes");
+        let by_id: HashMap<_, usize> = writes.iter().map(|index| (self.changes[*index].object.id(), *index)).collect();
+        for index in writes {
+            let change = &self.changes[index];
+            let Some(restore) = &change.restore else { continue };
+            let owners = restore.owner_ids(&change.object, catalog).filter_map(|id| by_id.get(&id).copied());
+            let (earlier, step) =
+                (self.builder.applies(&owners.chain([index]).collect_vec()), self.builder.add(Step::Restore(index)));
+            self.builder.link(&earlier, &[step], Strength::Required, "");
         }
     }
 

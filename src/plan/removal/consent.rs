@@ -1,25 +1,15 @@
 //! Which deletions go ahead: those that nothing holds back, and whose collateral the user has accepted.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use super::Remover;
-use crate::error::{Error, Problem, Refusal};
-use crate::object::{Object, keys, kinds};
+use super::exemptions::{Exemption, Exemptions};
+use crate::error::{Ground, Refusal};
+use crate::object::{Object, kinds};
 use crate::plan::cascade::{Cascade, Link, hiding_gaps, is_being_emptied};
-use crate::rules::Consent;
-use crate::rules::{Collateral, annotations};
-
-const SYSTEM_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
-
-/// Why a target is not deleted after all.
-pub(super) struct Exemption {
-    pub reason: String,
-    pub leaves_app: bool,
-}
-
-pub(super) type Exemptions<'a> = HashMap<&'a str, Exemption>;
+use crate::rules::{Collateral, Consent, annotations};
 
 enum Ruling {
     Delete,
@@ -28,31 +18,6 @@ enum Ruling {
 }
 
 impl<'a> Remover<'a> {
-    pub(super) fn declared_exemptions(&self) -> Result<Exemptions<'a>, Error> {
-        let reason_for = |target: &Object| -> Result<Option<&str>, String> {
-            annotations::collateral(target)?;
-            Ok(if annotations::delete_strategy(target)?.is_some() {
-                Some("its delete strategy is orphan")
-            } else if target.is(kinds::NAMESPACE) && SYSTEM_NAMESPACES.contains(&target.name()) {
-                Some("it is a system Namespace")
-            } else {
-                target.has_annotation(keys::BORROWED).then_some("it existed before the app")
-            })
-        };
-        let (reasons, problems): (Vec<_>, Vec<_>) = (self.leaving.iter())
-            .map(|target| match reason_for(target) {
-                _ if self.delete.is_some_and(|delete| delete.orphan_all) => {
-                    Ok((target, Some("the app is only forgotten")))
-                }
-                Ok(reason) => Ok((target, reason)),
-                Err(message) => Err(Problem::about(target, message)),
-            })
-            .partition_result();
-        let release = |reason: &str| Exemption { reason: reason.to_owned(), leaves_app: true };
-        let exemptions = reasons.into_iter().filter_map(|(target, reason)| Some((target.uid(), release(reason?))));
-        Error::check(problems).map(|()| exemptions.collect())
-    }
-
     /// Exempts the roots that have to stay, and refuses those that need consent.
     pub(super) fn judge(
         &self,
@@ -66,10 +31,14 @@ impl<'a> Remover<'a> {
         let mut refusals = Vec::new();
         // What Kubernetes is already deleting can be neither kept nor refused.
         for root in roots.iter().filter(|root| !is_being_emptied(root) && !garbage.contains(root.uid())) {
-            let staying =
-                held.get(root.uid()).and_then(|held| held.first().copied()).or_else(|| holder_of(root, self.input));
+            let staying = held
+                .get(root.uid())
+                .and_then(|held| held.first().copied())
+                .or_else(|| holder_of(root, self.input))
+                .or_else(|| holder_of(root, &self.selection.siblings));
             let objects = collateral.get(root.uid()).into_iter().flatten().filter(|object| !object.is_terminating());
             let at_stake = Refusal {
+                ground: Ground::Collateral,
                 holder: (*root).clone(),
                 objects: objects.unique_by(|object| object.uid()).map(|object| (*object).clone()).collect(),
                 unsearched: hiding_gaps(&self.survey.gaps, root, roots).into_iter().cloned().collect(),
@@ -98,8 +67,8 @@ impl<'a> Remover<'a> {
             None if objects.is_empty() && unsearched.is_empty() => return Ruling::Delete,
             None => {}
         }
-        let volumes =
-            objects.iter().any(|object| object.is(kinds::PVC)) || unsearched.iter().any(|gap| gap.kind.is(kinds::PVC));
+        let volumes = objects.iter().any(|object| object.is_any(kinds::STORAGE))
+            || unsearched.iter().any(|gap| gap.kind.is(kinds::PVC));
         let other_apps = objects.iter().any(|object| self.app.membership.is_another_apps(object));
         match self.choice(holder) {
             Collateral::Keep if *can_keep => {

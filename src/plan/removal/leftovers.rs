@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use super::Remover;
 use crate::object::{Object, keys, kinds};
 use crate::plan::cascade::OwnerGraph;
-use crate::plan::volumes;
 
 impl<'a> Remover<'a> {
     pub(super) fn labelled_non_members(&self) -> impl Iterator<Item = &'a Object> {
@@ -21,8 +20,7 @@ impl<'a> Remover<'a> {
         let membership = &self.app.membership;
         let is_set = |object: &&Object| object.is(kinds::STATEFUL_SET);
         let ending: HashSet<&str> = roots.iter().copied().filter(is_set).map(Object::uid).collect();
-        let sets: Vec<&Object> = self.survey.objects.iter().filter(is_set).collect();
-        let is_leftover = |claim: &&Object| match sets.iter().find(|set| volumes::is_made_by(claim, set)) {
+        let is_leftover = |claim: &&Object| match owners.set_of(claim) {
             Some(set) => ending.contains(set.uid()) && !self.is_replaced(set),
             None => self.cleans_up() && membership.is_labelled(claim) && !claim.has_annotation(keys::IDENTITY),
         };

@@ -2,6 +2,7 @@
 
 mod access;
 mod consent;
+mod exemptions;
 mod leftovers;
 
 use std::collections::{HashMap, HashSet};
@@ -9,13 +10,14 @@ use std::iter::repeat;
 
 use itertools::Itertools;
 
-use self::consent::Exemptions;
-
+use self::exemptions::Exemptions;
 use super::cascade::{Cascade, Link, OwnerGraph};
 use super::order::{may_serve, needs_a_controller};
 use super::select::Selection;
 use super::snapshot::{ask, gather};
-use super::{Action, AppInfo, Cause, Change, Delete, DeleteOptions, Question, Request, Snapshot, Timing, Unplanned};
+use super::{
+    Action, AppInfo, Cause, Change, Delete, DeleteOptions, Group, Question, Request, Snapshot, Timing, Unplanned,
+};
 use crate::error::Refusal;
 use crate::object::json::text;
 use crate::object::{Object, Survey, kinds};
@@ -40,9 +42,12 @@ pub(super) struct Remover<'a> {
     input: &'a [Object],
     leaving: &'a [Object],
     excluded: &'a [Object],
+    selection: &'a Selection,
+    upserts: &'a [Change],
     /// The live objects that are deleted only to be created again.
-    replaced: &'a [Object],
+    replaced: Vec<&'a Object>,
     consent: Consent,
+    group: &'a Group,
     /// `None` for a deploy.
     delete: Option<&'a DeleteOptions>,
 }
@@ -60,20 +65,35 @@ impl<'a> Remover<'a> {
         snapshot: &'a Snapshot,
         survey: &'a Survey,
         selection: &'a Selection,
-        replaced: &'a [Object],
+        upserts: &'a [Change],
     ) -> Self {
         let Selection { input, leaving, excluded, .. } = selection;
         let (consent, delete) = (request.options().consent, request.delete());
-        Self { snapshot, app: &snapshot.app, survey, input, leaving, excluded, replaced, consent, delete }
+        let replaced = upserts.iter().filter_map(Change::deleted).collect();
+        Self {
+            snapshot,
+            app: &snapshot.app,
+            survey,
+            input,
+            leaving,
+            excluded,
+            selection,
+            upserts,
+            replaced,
+            consent,
+            group: &request.options().group,
+            delete,
+        }
     }
 
     pub fn plan(&self) -> Result<Removal, Unplanned> {
         let owners = OwnerGraph::new(self.survey).keeping(self.input);
-        let mut exemptions = self.declared_exemptions()?;
+        let mut exemptions = self.exemptions(&owners)?;
         loop {
             let deleted = self.leaving.iter().filter(|target| !exemptions.contains_key(target.uid()));
-            let mut roots: Vec<&Object> = deleted.chain(self.replaced).collect();
+            let mut roots: Vec<&Object> = deleted.chain(self.replaced.iter().copied()).collect();
             let claims = self.leftover_claims(&roots, &owners);
+            exemptions.extend(self.marked(claims.iter().copied())?);
             roots.extend(claims.iter().filter(|claim| self.consent.volumes && !exemptions.contains_key(claim.uid())));
             let garbage = self.garbage(&roots, &owners);
             roots.extend(&garbage);

@@ -129,7 +129,16 @@ fn an_existing_object_is_taken_only_with_consent() {
             with(setting("x")).deploy(&[kapp(&input[0], "create-strategy", "fallback-on-update")], |_| {}),
             adopted,
         ),
-        ("its own orphan", with(setting("old").labelled(keys::ORPHANED_BY, "digest")).deploy(&input, |_| {}), adopted),
+        (
+            "its own orphan",
+            with(
+                setting("old")
+                    .labelled(keys::ORPHANED_BY, "digest")
+                    .annotated(keys::IDENTITY, &setting("old").identity()),
+            )
+            .deploy(&input, |_| {}),
+            adopted,
+        ),
         (
             "another's orphan",
             with(setting("old").labelled(keys::ORPHANED_BY, "other")).deploy(&input, |_| {}),

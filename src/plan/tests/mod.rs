@@ -1,9 +1,11 @@
 //! The planner without a cluster: a [`World`] gives it a snapshot, and answers its questions from a few lists.
 
 mod deploy;
+mod guards;
 mod order;
 mod properties;
 mod removal;
+mod updates;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -169,7 +171,7 @@ impl World {
         let mut options = DeployOptions::default();
         set(&mut options);
         let text = manifests.iter().map(|object| object.value().to_string()).join("\n");
-        self.plan(&Request::Deploy(manifest::parse("input", &text).unwrap().into(), Box::new(options)))
+        self.plan(&Request::deploy_of(manifest::parse("input", &text).unwrap().into(), options))
     }
 
     pub(crate) fn delete(&self, set: impl FnOnce(&mut DeleteOptions)) -> Result<Plan, Error> {
@@ -196,7 +198,7 @@ impl World {
     }
 
     fn snapshot(&self, request: &Request) -> Snapshot {
-        let membership = Membership { selector: Selector::equal(keys::APP, "ours"), digest: "digest".into() };
+        let membership = Membership::new(Selector::equal(keys::APP, "ours"), "digest".into());
         let labelled = self.objects.iter().filter(|object| membership.is_labelled(object));
         let live: LiveObjects = labelled.map(|object| (object.id().clone(), object.clone())).collect();
         let (rules, survey) = match request {
@@ -221,6 +223,8 @@ impl World {
                 made_by_kapp,
                 deleted_owners,
                 is_being_deleted: false,
+                clusters: vec!["cluster".into()],
+                approval: None,
             },
             catalog,
             inventory: Inventory::of(live.values()),
@@ -255,6 +259,9 @@ impl World {
                 Answer::Preview(Preview { before: live.clone(), after, warnings: Vec::new() })
             }
             Question::Get(_, id) => Answer::Object(Ok(find(id))),
+            Question::Pods(_) => {
+                Answer::Objects(Some(self.objects.iter().filter(|one| one.kind().kind == "Pod").cloned().collect()))
+            }
             Question::Surroundings(_) => Answer::Survey(self.survey()),
             Question::Apps => {
                 let label = (keys::APP.to_owned(), "theirs".to_owned());

@@ -97,7 +97,7 @@ fn a_suggested_command_does_not_repeat_the_credentials_in_a_url() {
 
     for source in [format!("-f {url}"), format!("--file={url},{url}")] {
         let refused = sandbox.appctl(&format!("deploy -a app {source} -y")).fails();
-        refused.has_line_with(&["/app.yaml", "--collateral=keep"]).never_mentions("hunter2");
+        refused.has_line_with(&["the same command", "--collateral=keep"]).never_mentions("hunter2");
     }
 }
 

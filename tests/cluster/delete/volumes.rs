@@ -4,29 +4,16 @@ use serde_json::json;
 
 use super::{OWN, namespace_app, own_namespace};
 use crate::support::checks::objects_in;
-use crate::support::manifests::{Manifest, claim, claim_spec, object, workload};
+use crate::support::manifests::{Manifest, claim};
+use crate::support::storage::{CLAIM, database, volume};
 use crate::support::{Sandbox, eventually};
-
-const CLAIM: &str = "PersistentVolumeClaim";
-
-/// A StatefulSet whose controller makes the claim `data-db-0`.
-fn database() -> Manifest {
-    workload("StatefulSet", "db", "example/db:1")
-        .with(json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim_spec()}]}}))
-}
 
 /// Deploys `manifests` as `app`, with the volume `$NS-disk` bound to the claim `claim_name`.
 fn deployed_with_volume(manifests: Manifest, claim_name: &str) -> Sandbox {
     let sandbox = Sandbox::new();
-    sandbox.kube.create(object("v1", "PersistentVolume", "$NS-disk").with(json!({"spec": {
-        "accessModes": ["ReadWriteOnce"],
-        "capacity": {"storage": "1Gi"},
-        "persistentVolumeReclaimPolicy": "Retain",
-        "csi": {"driver": "disks.example.com", "volumeHandle": "$NS"},
-        "claimRef": {"namespace": "$NS", "name": claim_name},
-    }})));
+    sandbox.kube.create(volume("Retain", claim_name));
     sandbox.deploy("app", manifests);
-    eventually("the claim is bound", || sandbox.kube.get(CLAIM, claim_name)["status"]["phase"] == "Bound");
+    sandbox.kube.await_bound(claim_name);
     sandbox
 }
 

@@ -102,13 +102,13 @@ fn an_empty_input_prunes_everything_only_when_allowed() {
 }
 
 #[test]
-fn a_prune_does_not_take_along_what_the_deploy_has_just_written() {
+fn a_prune_does_not_take_along_what_the_deploy_writes() {
     let sandbox = Sandbox::new();
     sandbox.deploy("shop", config_map("old"));
     let heir = config_map("new").owned_by(&sandbox.kube.get("ConfigMap", "old"), false);
 
-    sandbox.deploy_with(&heir, "").fails().stderr_has("the plan did not show").stderr_has("configmap/new");
-    assert_eq!(sandbox.kube.plain_config_maps(), ["new", "old"]);
+    sandbox.deploy_with(&heir, "").fails().stderr_has("which this plan deletes").stderr_has("configmap/new");
+    assert_eq!(sandbox.kube.plain_config_maps(), ["old"]);
 
     sandbox.deploy("shop", config_map("new"));
     assert_eq!(sandbox.kube.plain_config_maps(), ["new"]);

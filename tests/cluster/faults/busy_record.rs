@@ -66,7 +66,7 @@ fn planning_again_has_a_deadline() {
         || sandbox.deploy_with(settings("new"), "--wait-timeout 2s --kube-api-qps 200 --kube-api-burst 1").run();
     let outcome = while_patching(&sandbox, as_kapp_would, deploy);
 
-    outcome.exits_with(1).mentions(&["planning again", "changed by another run"]);
+    outcome.exits_with(1).mentions(&["planning again", "one run after another", "--wait-timeout"]);
     assert_eq!(sandbox.kube.data("c0")["key"], "old");
 }
 

@@ -17,6 +17,7 @@ pub mod mock_webhook;
 pub mod operator;
 pub mod pod_player;
 pub mod sandbox;
+pub mod storage;
 pub mod terminal;
 pub mod tunnel;
 

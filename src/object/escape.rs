@@ -2,9 +2,20 @@
 
 use std::borrow::Cow;
 
-use jiff::Timestamp;
+/// Whether a terminal or a YAML parser may do more with the character than show it.
+pub fn is_control(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
 
-use crate::object::json::is_control;
+/// Escapes in a JSON text the control characters that JSON itself allows.
+pub fn escape_controls(json: String) -> String {
+    let is_unescaped = |character: char| character > '~' && is_control(character);
+    if !json.contains(is_unescaped) {
+        return json;
+    }
+    json.chars().map(|c| if is_unescaped(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+}
 
 /// Escapes what a terminal would act on, except line breaks and tabs.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -21,15 +32,6 @@ fn escaped(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// How long ago, in the largest unit that fits.
-pub fn age(since: Option<Timestamp>) -> String {
-    let Some(since) = since else { return String::new() };
-    let seconds = Timestamp::now().duration_since(since).as_secs().max(0);
-    let units = [(365 * 86_400, 'y'), (86_400, 'd'), (3600, 'h'), (60, 'm')];
-    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, 's'));
-    format!("{}{unit}", seconds / length)
 }
 
 #[cfg(test)]
