@@ -5,61 +5,74 @@ use std::sync::Arc;
 
 use super::{App, Operation};
 use crate::error::Error;
-use crate::object::{Catalog, ObjectId};
+use crate::object::ObjectId;
 use crate::plan::{DeleteOptions, DeployOptions, Group, Home, Input, Intent, Request};
-use crate::rules::annotations::VERSIONED;
 
-/// The deploys in their order, and then the deletes. Each plan counts on the writes of those before it.
+/// One app's part in the run of a group.
+pub(crate) struct Turn {
+    pub app: App,
+    request: Request,
+    /// `None` if it can be planned only once the earlier apps are there, as when their operator installs its CRDs.
+    pub planned: Option<Operation>,
+}
+
+impl Turn {
+    /// For `app`, which has a listener now. If the earlier apps `have_changed`, it is planned again.
+    pub async fn take(self, app: App, have_changed: bool) -> Result<Operation, Error> {
+        match self.planned.filter(|_| !have_changed) {
+            Some(operation) => Ok(operation.reporting_to(app)),
+            None => Operation::plan_for(&app, self.request).await,
+        }
+    }
+}
+
+/// The deploys in their order, and then the deletes. Each plan counts on the changes of those before it.
 pub(crate) async fn plan_group(
-    (deployed, options): (Vec<(App, Input)>, &DeployOptions),
+    deploy: Option<(Vec<(App, Input)>, &DeployOptions)>,
     (deleted, delete_options): (&[App], &DeleteOptions),
-) -> Result<Vec<Operation>, Error> {
-    let mut group = Group::default();
-    if let Some((first, _)) = deployed.first() {
-        let catalog =
-            first.0.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds"))?;
-        group.homes = Arc::new(homes(&deployed, options, catalog)?);
+) -> Result<Vec<Turn>, Error> {
+    let mut group = Group { is_deployed: deploy.is_some(), ..Group::default() };
+    let mut requests = Vec::new();
+    if let Some((deployed, options)) = deploy {
+        group.homes = Arc::new(homes(&deployed, options).await?);
+        let mut options = options.clone();
+        options.adopt_from.extend(deployed.iter().map(|(app, _)| app).chain(deleted).map(|app| app.name().to_owned()));
+        requests.extend(deployed.into_iter().map(|(app, input)| (app, Request::deploy_of(input, options.clone()))));
     }
-    let mut options = options.clone();
-    options.adopt_from.extend(deployed.iter().map(|(app, _)| app).chain(deleted).map(|app| app.name().to_owned()));
-    let deploys = deployed.iter().map(|(app, input)| (app, Request::deploy_of(input.clone(), options.clone())));
-    let mut operations = Vec::new();
-    for (app, mut request) in deploys.chain(deleted.iter().map(|app| (app, Request::Delete(delete_options.clone())))) {
+    requests.extend(deleted.iter().map(|app| (app.clone(), Request::Delete(delete_options.clone()))));
+    let mut turns = Vec::new();
+    for (app, mut request) in requests {
         request.options_mut().group = group.clone();
-        let operation = Operation::plan_for(app, request).await?;
-        group.earlier.extend(operation.plan().changes.iter().filter(|change| change.has_manifest()).cloned());
-        operations.push(operation);
+        let planned = match Operation::plan_for(&app, request.clone()).await {
+            Err(Error::Input(problems)) if !group.earlier.is_empty() && problems.iter().all(|one| one.may_pass) => None,
+            planned => Some(planned?),
+        };
+        group.earlier.extend(planned.iter().flat_map(|operation| operation.plan().changes.clone()));
+        group.passed.push(app.name().to_owned());
+        request.options_mut().group.earlier.clear();
+        turns.push(Turn { app, request, planned });
     }
-    Ok(operations)
+    Ok(turns)
 }
 
 /// What is wrong with a manifest by itself is left for the plan of its app to say.
-fn homes(
-    deployed: &[(App, Input)],
-    options: &DeployOptions,
-    mut catalog: Catalog,
-) -> Result<HashMap<ObjectId, Home>, Error> {
+async fn homes(deployed: &[(App, Input)], options: &DeployOptions) -> Result<HashMap<ObjectId, Home>, Error> {
     let (mut homes, mut problems) = (HashMap::new(), Vec::new());
+    let Some((first, _)) = deployed.first() else { return Ok(homes) };
+    let mut catalog =
+        first.0.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds"))?;
     let may_share = options.changes.consent.other_apps || !options.adopt_from.is_empty();
     for (app, input) in deployed {
         let request = Request::deploy_of(input.clone(), options.clone());
         let intent = Intent::new(&request, &catalog, app.namespace());
         for one in intent.manifests.iter().filter(|one| one.is_written()) {
-            let id = one.object.id();
-            let first_version = one
-                .object
-                .has_annotation(VERSIONED)
-                .then(|| ObjectId { name: format!("{}-ver-1", id.name), ..id.clone() });
-            for id in first_version.into_iter().chain([id.clone()]) {
-                let home = Home { manifest: one.object.clone(), app: app.name().to_owned(), digest: app.0.digest() };
-                let other = homes.insert(id, home).filter(|other: &Home| !may_share && other.app != app.name());
-                problems.extend(
-                    other.map(|other| one.problem(format!("is also in the input of app {}: remove one", other.app))),
-                );
-            }
+            let home = Home { manifest: one.object.clone(), app: app.name().to_owned(), digest: app.0.digest() };
+            let other = homes.insert(one.object.id().clone(), home).filter(|_| !may_share);
+            problems.extend(
+                other.map(|other| one.problem(format!("is also in the input of app {}: remove one", other.app))),
+            );
         }
         catalog = intent.catalog;
     }
-    problems.dedup();
     Error::check(problems).map(|()| homes)
 }

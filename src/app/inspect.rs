@@ -1,7 +1,6 @@
 //! Lists an app's objects.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use itertools::chain;
 use serde_json::json;
@@ -10,14 +9,14 @@ use super::App;
 use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::json::put;
-use crate::object::{Gap, Object, keys};
-use crate::observe::Observer;
+use crate::object::{Gap, Inventory, Object, keys};
+use crate::observe::{Lineage, Observer, pod_queries};
 use crate::plan::shown_yaml;
 use crate::rules::Rules;
 use crate::status::Readiness;
 use crate::store::LastOperation;
 
-/// An object with the app's label.
+/// An object with the app's label, or a Pod that descends from one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Item {
@@ -40,7 +39,7 @@ pub struct Inspection {
     pub last_operation: Option<LastOperation>,
     /// Where appctl could not look.
     pub unsearched: Vec<Gap>,
-    rules: Arc<Rules>,
+    rules: Rules,
 }
 
 impl Inspection {
@@ -55,7 +54,7 @@ impl Inspection {
 }
 
 impl App {
-    /// The objects that have the app's label, with their state.
+    /// The objects that have the app's label, and their Pods, with their state.
     ///
     /// # Errors
     /// If the app does not exist, or one of its kinds cannot be listed.
@@ -69,11 +68,21 @@ impl App {
         let survey = observer.search(observer.catalog.searchable().map(search).collect()).await?;
         observer.tell_apart(&mut place.membership, &survey.objects).await?;
         let gaps = chain!(observer.gaps.clone(), survey.gaps, place.gaps, observer.catalog.gaps());
-        let rules = observer.rules()?;
+        let mut rules = observer.rules()?;
         let unsearched = place.inventory.tolerate(gaps, ignore_failing_apis).map_err(Error::Unsearchable)?;
 
         let mut objects = survey.objects;
-        objects.retain(|object| place.membership.is_labelled(object));
+        objects.retain(|object| self.0.selector.is_some() || place.membership.is_labelled(object));
+        let (Observer { store, catalog, .. }, selector) = (&observer, &place.membership.selector);
+        let queries = pod_queries(selector, &BTreeSet::new(), objects.iter().filter(|object| !object.has_owners()));
+        let places = Inventory::of(&objects);
+        let (pods, reporting) =
+            tokio::join!(self.list_pods(&queries), Observer::reporting(store, catalog, &places, &[]));
+        rules.reporting = reporting;
+        let mut lineage = Lineage::new(&store.cluster, catalog, selector);
+        let descendants = lineage.keep_own(pods.unwrap_or_default()).await;
+        objects
+            .extend(descendants.iter().chain(lineage.own_owners()).filter(|object| !selector.matches(object)).cloned());
         objects.sort_by(|one, other| one.sort_key().cmp(&other.sort_key()));
         let by_uid: HashMap<&str, usize> =
             objects.iter().enumerate().map(|(index, object)| (object.uid(), index)).collect();

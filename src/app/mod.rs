@@ -8,7 +8,7 @@ mod rename;
 mod transaction;
 mod why;
 
-pub(crate) use group::plan_group;
+pub(crate) use group::{Turn, plan_group};
 pub use inspect::{Inspection, Item};
 use itertools::Itertools;
 pub use logs::LogOptions;

@@ -93,10 +93,9 @@ impl Operation {
         }
     }
 
-    /// The same for `app`, which has a listener now. If the other apps of its group `have_changed`, it is planned again.
-    pub(crate) async fn in_turn(mut self, app: App, have_changed: bool) -> Result<Self, Error> {
-        self.request.options_mut().group.earlier.clear();
-        if have_changed { Self::plan_for(&app, self.request).await } else { Ok(Self { app, ..self }) }
+    /// The same for `app`, which has a listener now.
+    pub(super) fn reporting_to(self, app: App) -> Self {
+        Self { app, ..self }
     }
 
     /// What it will do.

@@ -88,7 +88,7 @@ impl App {
 }
 
 async fn store_copy(store: &Store, copy: Record) -> Result<Record, ApiError> {
-    let stored = store.cluster.create(&config_maps(), &copy.to_object(None), Mode::Real).await?.object().await?;
+    let stored = store.cluster.post(&config_maps(), &copy.to_object(None), Mode::Real).await?.object().await?;
     Ok(Record { stored: Some(stored), ..copy })
 }
 

@@ -11,6 +11,7 @@ use crate::object::{Object, kinds};
 use crate::observe::Observer;
 use crate::plan::cascade::OwnerGraph;
 use crate::plan::{AppInfo, DeleteOptions, Intent, Request, Snapshot};
+use crate::rules::Rules;
 use crate::status::{Readiness, State};
 use crate::store::LastOperation;
 
@@ -32,9 +33,11 @@ impl App {
     pub async fn why(&self) -> Result<Explanation, Error> {
         let (mut observer, mut options) = (Observer::load(&self.0, None, &[]).await?, DeleteOptions::default());
         options.changes.ignore_failing_apis = true;
-        let Snapshot { app, survey, catalog, .. } =
+        let Snapshot { app, survey, catalog, inventory, .. } =
             observer.snapshot(&Intent::new(&Request::Delete(options), &observer.catalog, "")).await?;
-        let app = AppInfo { is_being_deleted: true, ..app };
+        let mut rules = Rules::clone(&app.rules);
+        rules.reporting = Observer::reporting(&self.0, &catalog, &inventory, &[]).await;
+        let app = AppInfo { is_being_deleted: true, rules: rules.into(), ..app };
         let (owners, AppInfo { membership, rules, .. }) = (OwnerGraph::new(&survey), &app);
         let is_ours = |object: &&Object| membership.is_labelled(object) || owners.was_left_behind(object, &app);
         let ours = survey.objects.iter().filter(is_ours).collect_vec();

@@ -1,12 +1,16 @@
 //! What deploy and delete share: show the plan, get consent, run it, and ask again if a new plan differs.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
+use serde_json::json;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{ApplyFlags, ChangeFlags};
 use super::output::{self, Progress};
 use super::session::Session;
-use crate::{App, Code, Error, Ground, Operation, Refusal, RunOptions};
+use crate::error::ERRORS_SHOWN;
+use crate::{App, Code, Error, Ground, GroupKind, Object, Operation, Refusal, RunOptions};
 
 pub struct Done {
     pub operation: Operation,
@@ -35,7 +39,7 @@ pub async fn carry_out(
         let plan = operation.plan();
         output::show_plan(ui, &operation, &flags.diff)?;
         match plan.check() {
-            Err(Error::Refused(refusals)) => return Err(refusal(session, &refusals)),
+            Err(Error::Refused(refusals)) => return Err(refusal(session, operation.app(), &refusals)),
             checked => checked?,
         }
         if flags.is_preview(&session.global) || operation.finds_nothing() {
@@ -64,8 +68,8 @@ pub fn exit_status(session: &Session, flags: &ChangeFlags, after_applying: bool,
     }
 }
 
-fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
-    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), "Nothing in this app was changed.".to_owned()];
+fn refusal(session: &Session, app: &App, refusals: &[Refusal]) -> Exit {
+    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), format!("Nothing in app {app} was changed.")];
     if refusals.iter().all(|refusal| refusal.can_keep) {
         lines.push(format!("To keep them, and what holds them:\n  {}", session.command_with("--collateral=keep")));
     }
@@ -100,5 +104,32 @@ fn refusal(session: &Session, refusals: &[Refusal]) -> Exit {
                 .to_owned()
         }
     });
+    lines.extend(expendable_entry(refusals).filter(|_| gravest == Some(&Ground::Collateral)));
     Exit::failure(Code::Refused, lines.join("\n"))
+}
+
+/// The `Config` that lets the collateral go for good. There is none for what is another app's.
+fn expendable_entry(refusals: &[Refusal]) -> Option<String> {
+    let may_help = |refusal: &Refusal| refusal.needs.is_some_and(|needs| !needs.other_apps);
+    let objects =
+        refusals.iter().filter(|refusal| may_help(refusal)).flat_map(|refusal| &refusal.objects).collect_vec();
+    let uids: HashSet<&str> = objects.iter().map(|object| object.uid()).collect();
+    let matcher = |object: &&Object| {
+        let GroupKind { group, kind } = object.kind();
+        // A generated name will be another one next time.
+        match object.metadata()["generateName"].is_string() && object.kind().is_custom() {
+            true => format!("apiGroupKindMatcher: {{apiGroup: {}, kind: {}}}", json!(group), json!(kind)),
+            false => format!("kindNameMatcher: {{kind: {}, name: {}}}", json!(kind), json!(object.name())),
+        }
+    };
+    let unowned =
+        objects.iter().filter(|object| !object.owners().any(|owner| owner.controller && uids.contains(owner.uid)));
+    let matchers = unowned.map(matcher).unique().collect_vec();
+    (1..=ERRORS_SHOWN).contains(&matchers.len()).then(|| {
+        format!(
+            "If they may always go, deploy this with the app:\n  apiVersion: kapp.k14s.io/v1alpha1\n  kind: Config\n  \
+             expendableResources:\n    - resourceMatchers:\n        - {}",
+            matchers.join("\n        - ")
+        )
+    })
 }

@@ -12,7 +12,7 @@ use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
-use kube::client::{Body, ConfigExt};
+use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -79,7 +79,7 @@ fn connector(config: &Config, proxy: Option<Intercept>) -> Result<Connector<Mayb
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let tls = config.rustls_client_config()?;
+    let tls = super::tls::client_config(config)?;
     let with_tls = || HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
 
     let route: Connector<Route> = match proxy {

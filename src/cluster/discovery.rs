@@ -69,12 +69,15 @@ impl Cluster {
                 }
                 for Entry { resource, response_kind, scope, verbs } in resources {
                     let Some(kind) = response_kind.filter(|named| !named.kind.is_empty()) else { continue };
+                    let has = |wanted: &[&str]| wanted.iter().all(|verb| verbs.iter().flatten().any(|has| has == verb));
+                    let is_built_in = kinds::BUILT_IN_GROUPS.contains(&group.as_str());
                     catalog.add(Resource {
                         kind: GroupKind::new(&group, &kind.kind),
                         version: version.clone(),
                         plural: resource,
                         namespaced: scope == "Namespaced",
-                        stored: ["list", "delete"].iter().all(|verb| verbs.iter().flatten().any(|has| has == verb)),
+                        stored: has(&["list", "delete"]),
+                        is_complete: has(&["patch", "watch"]) && (is_built_in || has(&["deletecollection"])),
                     });
                 }
             }

@@ -1,7 +1,8 @@
 //! Reading objects: one, a collection, or many collections at once.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde::Deserialize;
@@ -11,6 +12,8 @@ use super::request::{Call, path};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
 
 const PAGE_SIZE: &str = "2000";
+/// A list that fails after this long is not tried again in another form, nor soon by an optional search.
+const SLOW: Duration = Duration::from_millis(1900);
 /// Beyond this many namespaces, one list across all of them is cheaper than one for each.
 pub(super) const FEW_NAMESPACES: usize = 3;
 
@@ -40,6 +43,14 @@ impl Query {
         Self { labels: selector.to_string(), ..self }
     }
 
+    pub(super) fn in_full(self) -> Self {
+        Self { detail: Detail::Full, ..self }
+    }
+
+    pub(super) fn has_labels(&self) -> bool {
+        !self.labels.is_empty()
+    }
+
     pub fn with_field(self, field: &str, value: &str) -> Self {
         let escaped = value.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         Self { fields: format!("{field}={escaped}"), ..self }
@@ -51,7 +62,9 @@ impl Query {
     }
 
     pub(super) fn object_from(&self, decoded: Decoded) -> Object {
-        decoded.into_typed(&self.resource.api_version(), &self.resource.kind.kind, self.detail == Detail::Metadata)
+        decoded
+            .into_typed(&self.resource.api_version(), &self.resource.kind.kind, self.detail == Detail::Metadata)
+            .into_live()
     }
 }
 
@@ -59,6 +72,8 @@ impl Query {
 pub(crate) struct Listing {
     pub objects: Vec<Object>,
     pub version: String,
+    /// The server has no metadata-only lists, and so sent whole objects.
+    pub fell_back: bool,
 }
 
 #[derive(Deserialize)]
@@ -75,11 +90,13 @@ pub(crate) struct Search {
     pub namespaces: BTreeSet<String>,
     /// Also look in all other namespaces, if the caller may.
     pub everywhere: bool,
+    /// The kind is not one of the app's, so if it hangs or throttles it soon becomes a gap.
+    pub is_optional: bool,
 }
 
 impl Search {
     pub fn new(query: Query, namespaces: &BTreeSet<String>) -> Self {
-        Self { query, namespaces: namespaces.clone(), everywhere: false }
+        Self { query, namespaces: namespaces.clone(), everywhere: false, is_optional: false }
     }
 }
 
@@ -101,17 +118,42 @@ impl Cluster {
 
     /// A kind that no longer exists has no objects, and an empty version.
     pub(crate) async fn list(&self, query: &Query) -> Result<Listing, ApiError> {
-        self.list_keeping(query, &|_| true).await
+        self.list_keeping(query, false, &|_| true).await
     }
 
-    async fn list_keeping(&self, query: &Query, keep: Keep<'_>) -> Result<Listing, ApiError> {
+    async fn list_keeping(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
+        let (traffic, kind) = (&self.0.traffic, &query.resource.kind);
+        if let Some(error) = traffic.reason_to_skip(kind).filter(|_| is_optional) {
+            return Err(error);
+        }
+        let started = Instant::now();
+        let listing = match self.pages(query, is_optional, keep).await {
+            Err(error)
+                if query.detail == Detail::Metadata
+                    && (error.is(ApiErrorKind::Invalid)
+                        || (error.is(ApiErrorKind::Unavailable) && started.elapsed() < SLOW)) =>
+            {
+                let whole = Box::pin(self.pages(&query.clone().in_full(), is_optional, keep)).await;
+                whole.map(|listing| Listing { fell_back: true, ..listing })
+            }
+            listing => listing,
+        };
+        listing.inspect_err(|error| {
+            if matches!(error.kind, ApiErrorKind::Unavailable | ApiErrorKind::Throttled) && started.elapsed() > SLOW {
+                traffic.give_up_on(kind, error);
+            }
+        })
+    }
+
+    async fn pages(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
         let accept = match query.detail {
             Detail::Full => "application/json",
             Detail::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         };
         let (mut objects, mut token) = (Vec::new(), String::new());
         loop {
-            let call = Call { accept, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
+            let call =
+                Call { accept, is_optional, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
             let page: Page = match self.call(call).await {
                 Ok(reply) => reply.decode().await?,
                 Err(error) => return error.into_absence(&query.resource).map(|()| Listing::default()),
@@ -122,7 +164,11 @@ impl Cluster {
             objects.extend(page.items.into_iter().flatten().map(|item| query.object_from(item)).filter(keep));
             token = page.metadata.continue_.unwrap_or_default();
             if token.is_empty() {
-                return Ok(Listing { objects, version: page.metadata.resource_version.unwrap_or_default() });
+                return Ok(Listing {
+                    objects,
+                    version: page.metadata.resource_version.unwrap_or_default(),
+                    fell_back: false,
+                });
             }
         }
     }
@@ -130,15 +176,11 @@ impl Cluster {
     /// Runs all searches at once. A list that fails becomes a gap, unless the cluster itself cannot be used.
     pub(crate) async fn search(&self, searches: Vec<Search>, keep: Keep<'_>) -> Result<Survey, ApiError> {
         let results = join_all(searches.iter().map(|search| self.search_one(search, keep))).await;
-        let (mut survey, mut seen) = (Survey::default(), HashSet::new());
+        let mut survey = Survey::default();
         for (search, results) in searches.iter().zip(results) {
             for (extent, result) in results {
                 match result {
-                    // Some servers show one object under two groups.
-                    Ok(Listing { mut objects, .. }) => {
-                        objects.retain(|object| seen.insert((object.uid().to_owned(), object.name().to_owned())));
-                        survey.objects.append(&mut objects);
-                    }
+                    Ok(mut listing) => survey.objects.append(&mut listing.objects),
                     Err(error) if error.is_connection_error() => return Err(error),
                     Err(error) => {
                         let (kind, forbidden) = (search.query.resource.kind.clone(), error.is(ApiErrorKind::Forbidden));
@@ -147,12 +189,18 @@ impl Cluster {
                 }
             }
         }
+        survey.keep_one_address();
         Ok(survey)
     }
 
     async fn search_one(&self, search: &Search, keep: Keep<'_>) -> Vec<(Extent, Result<Listing, ApiError>)> {
         let list = async |namespace: &str| {
-            self.list_keeping(&Query { namespace: namespace.to_owned(), ..search.query.clone() }, keep).await
+            self.list_keeping(
+                &Query { namespace: namespace.to_owned(), ..search.query.clone() },
+                search.is_optional,
+                keep,
+            )
+            .await
         };
         if !search.query.resource.namespaced {
             return vec![(Extent::ClusterScope, list("").await)];

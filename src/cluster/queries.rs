@@ -11,6 +11,14 @@ use super::request::{Call, path};
 use crate::object::{ApiError, Object, ObjectId, Resource, kinds};
 use crate::plan::Caller;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LogPart {
+    SoFar,
+    Followed,
+    /// Of the run before the last restart.
+    Previous,
+}
+
 impl Cluster {
     /// Nobody, if the server does not say.
     pub(crate) async fn caller(&self) -> Caller {
@@ -36,16 +44,31 @@ impl Cluster {
         self.call(Call { is_read: true, ..call }).await?.decode().await
     }
 
+    /// The columns that `kubectl get` shows. Unlike the CRD, they are open to whoever may list the kind.
+    pub(crate) async fn columns(&self, resource: &Resource, namespace: &str) -> Value {
+        let target = path(resource, namespace, &[], &[("limit", "1"), ("includeObject", "None")]);
+        let call =
+            Call { accept: "application/json;as=Table;g=meta.k8s.io;v=v1", is_optional: true, ..Call::get(target) };
+        let table = async { self.call(call).await?.decode::<Value>().await };
+        table.await.map(|table| table["columnDefinitions"].clone()).unwrap_or_default()
+    }
+
     /// The lines of a container's log, from the last `tail` of them on.
     pub(crate) async fn log(
         &self,
         pod: &Object,
         container: &str,
         tail: Option<u64>,
-        follow: bool,
+        part: LogPart,
     ) -> Result<impl Stream<Item = String> + Unpin + use<>, ApiError> {
         let tail = tail.map(|lines| lines.to_string()).unwrap_or_default();
-        let parameters = [("container", container), ("tailLines", &tail), ("follow", if follow { "true" } else { "" })];
+        let switch = |wanted| if part == wanted { "true" } else { "" };
+        let parameters = [
+            ("container", container),
+            ("tailLines", &tail),
+            ("follow", switch(LogPart::Followed)),
+            ("previous", switch(LogPart::Previous)),
+        ];
         let target = path(&Resource::core(kinds::POD, "pods"), pod.namespace(), &[pod.name(), "log"], &parameters);
         let lines = self.lines(&Call { accept: "*/*", ..Call::get(target) }, self.0.traffic.stream_lane()).await?;
         Ok(lines.map(|line| String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned()))

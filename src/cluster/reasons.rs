@@ -23,10 +23,16 @@ const WORDS: &[(&str, Reason)] = &[
     ("being terminated", Reason::NamespaceTerminating),
     ("definition is terminating", Reason::CrdTerminating),
     ("attempting to grant RBAC", Reason::Escalation),
-    // The server answers 500 when what it has stored keeps it from applying.
-    ("failed to create typed live object", Reason::Permanent),
-    ("failed to create manager for existing fields", Reason::Permanent),
-    ("request to convert CR to an invalid group/version", Reason::Permanent),
+    ("cannot patch resource", Reason::NeedsPlainWrite),
+    ("duplicate entries for key", Reason::NeedsPlainWrite),
+];
+/// The server answers 500 for these, although no later try would differ.
+const CANNOT_APPLY: &[&str] = &[
+    "failed to create typed live object",
+    "failed to create manager for existing fields",
+    "request to convert CR to an invalid group/version",
+    "resourceVersion should not be set",
+    "no corresponding type for",
 ];
 const IMMUTABLE: &[&str] = &["immutable", "updates to ", "may not change", "may not be changed", "cannot change"];
 const UNTYPED: &str = "failed to create typed patch object";
@@ -65,6 +71,12 @@ impl ApiError {
         let is_immutable = fields.iter().cartesian_product(IMMUTABLE).any(|(cause, words)| cause.contains(words));
         let is_allocated = !fields.is_empty() && fields.iter().all(|cause| cause.contains("already allocated"));
         let webhook = message.split_once("failed calling webhook \"").and_then(|(_, rest)| rest.split('"').next());
+        let (cannot_apply, lower) = (CANNOT_APPLY.iter().any(|words| says(words)), message.to_lowercase());
+        let is_unsupported =
+            kind != ApiErrorKind::Denied && ["support", "implement", "unknown"].iter().any(|word| lower.contains(word));
+        let lacks_dry_run = is_unsupported && fields.is_empty() && lower.replace([' ', '-'], "").contains("dryrun");
+        let is_about_patches =
+            is_unsupported && !lacks_dry_run && ["apply", "patch"].iter().any(|word| lower.contains(word));
         let reasons = WORDS.iter().map(|(words, reason)| (says(words), reason.clone())).chain([
             (webhook.is_some(), Reason::WebhookDown(webhook.unwrap_or_default().to_owned())),
             (missing == "namespaces", Reason::NamespaceMissing),
@@ -72,7 +84,12 @@ impl ApiError {
             (is_allocated, Reason::AlreadyAllocated),
             (is_invalid && is_immutable, Reason::Immutable),
             (is_invalid && says("metadata.uid"), Reason::UidChanged),
-            (matches!(code, 501 | 505), Reason::Permanent),
+            (cannot_apply || lacks_dry_run || matches!(code, 501 | 505), Reason::Permanent),
+            (
+                cannot_apply || matches!(code, 405 | 415 | 501) || (code == 400 && is_about_patches),
+                Reason::NeedsPlainWrite,
+            ),
+            (lacks_dry_run, Reason::NoDryRun),
         ]);
         let reasons = reasons.filter(|(holds, _)| *holds).map(|(_, reason)| reason).collect();
         // The preamble of a schema error only repeats which object it is.
@@ -88,6 +105,28 @@ impl ApiError {
         Self {
             reasons,
             ..Self::new(ApiErrorKind::Unreachable, format!("cannot reach the cluster at {server}: {cause}"))
+        }
+    }
+
+    pub(super) fn unsent(server: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let is_unread = |cause: &(dyn std::error::Error + 'static)| {
+            let reason =
+                cause.downcast_ref::<h2::Error>().and_then(|error| Some((error.reason()?, error.is_go_away())));
+            matches!(reason, Some((h2::Reason::NO_ERROR, true) | (h2::Reason::REFUSED_STREAM, _)))
+                || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_canceled)
+        };
+        let unreachable = Self::unreachable(server, &chain(error));
+        match std::iter::successors(Some(error), |error| error.source()).any(is_unread) {
+            true => Self { reasons: [Reason::Unread].into(), ..unreachable },
+            false => unreachable,
+        }
+    }
+
+    /// For a request that is not worth a second wait.
+    pub(super) fn silent(limit: std::time::Duration) -> Self {
+        Self {
+            reasons: [Reason::Permanent].into(),
+            ..Self::new(ApiErrorKind::Unavailable, format!("it gave no answer in {limit:?}"))
         }
     }
 

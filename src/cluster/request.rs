@@ -1,7 +1,7 @@
 //! One request: its address, its place in the queue, its deadline and its retries.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,19 +12,25 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
 use super::connections::Lane;
 use super::reasons::chain;
 use super::transport::Login;
-use super::{Cluster, Retry};
-use crate::object::{ApiError, ApiErrorKind, Decoded, Object, Resource};
+use super::{Cluster, Lease, Retry};
+use crate::object::{ApiError, ApiErrorKind, Decoded, Object, Reason, Resource};
 use crate::setting::REQUEST_TIMEOUT;
 use crate::web;
 
 /// How often a read is tried before its error is believed. Writes are retried by the runner.
 const READ_ATTEMPTS: usize = 4;
+/// How long an optional request waits for its reply, and for how long it is sent again while the server throttles.
+const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(7);
+const OPTIONAL_THROTTLING: Duration = Duration::from_secs(2);
+/// How often a request is sent again that the server has turned away unread, as it does when it retires a connection.
+const RESENDS: usize = 10;
 /// A reply of this size is decoded on another thread.
 const LARGE_REPLY: usize = 64 << 10;
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -53,11 +59,14 @@ pub(super) struct Call {
     pub is_read: bool,
     /// It does not queue behind other requests.
     pub is_urgent: bool,
+    /// The caller can do without the reply, and does not wait long for it.
+    pub is_optional: bool,
 }
 
 impl Call {
     pub fn get(path: String) -> Self {
-        Self { method: Method::GET, path, accept: "application/json", body: None, is_read: true, is_urgent: false }
+        let (method, accept) = (Method::GET, "application/json");
+        Self { method, path, accept, body: None, is_read: true, is_urgent: false, is_optional: false }
     }
 
     pub fn write(method: Method, path: String, content_type: &'static str, body: impl Into<Bytes>) -> Self {
@@ -90,7 +99,7 @@ pub(crate) struct Reply {
 impl Reply {
     pub async fn object(self) -> Result<Object, ApiError> {
         let object = self.decode::<Decoded>().await?.into_object();
-        if object.name().is_empty() { Err(ApiError::garbled()) } else { Ok(object) }
+        if object.name().is_empty() { Err(ApiError::garbled()) } else { Ok(object.into_live()) }
     }
 
     pub async fn decode<T: DeserializeOwned + Send + 'static>(self) -> Result<T, ApiError> {
@@ -107,7 +116,8 @@ impl Reply {
 impl Cluster {
     /// Sends the request. It is sent again while the server throttles, and a read also after a transient failure.
     pub(super) async fn call(&self, call: Call) -> Result<Reply, ApiError> {
-        let (call, limit) = (&call, self.0.options.request_timeout);
+        let (call, limit) =
+            (&call, if call.is_optional { OPTIONAL_THROTTLING } else { self.0.options.request_timeout });
         let is_throttled = |error: &ApiError| error.is(ApiErrorKind::Throttled);
         let is_outage = |error: &ApiError| {
             error.is_transient() && matches!(error.kind, ApiErrorKind::Unavailable | ApiErrorKind::Unreachable)
@@ -117,29 +127,37 @@ impl Cluster {
     }
 
     async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
-        let _slot = if call.is_urgent { None } else { self.0.traffic.await_turn(self.0.options.rate_limit).await };
-        let outcome = self.logged_in(|login| async move {
+        let _slot =
+            if call.is_urgent { None } else { self.0.traffic.await_turn(&call.path, self.0.options.rate_limit).await };
+        let outcome = self.logged_in(call, |login| async move {
             let (head, body) = self.exchange(&login, call, Lane::Requests).await?.into_parts();
             let body = body.collect().await.map_err(|error| self.unreachable(&chain(&error)))?.to_bytes();
             Ok(Reply { body, warnings: warnings(&head.headers) })
         });
         outcome.await.inspect_err(|error| {
             if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
-                self.0.traffic.pause_for(pause.min(self.0.options.request_timeout));
+                let longest = if call.is_optional { OPTIONAL_THROTTLING } else { self.0.options.request_timeout };
+                self.0.traffic.pause_for(&call.path, pause.min(longest));
             }
         })
     }
 
     /// Does `work` within the request timeout, which the renewal of a credential does not count towards.
-    async fn logged_in<T, F>(&self, work: impl Fn(Arc<Login>) -> F) -> Result<T, ApiError>
+    async fn logged_in<T, F>(&self, call: &Call, work: impl Fn(Arc<Login>) -> F) -> Result<T, ApiError>
     where
         F: Future<Output = Result<T, ApiError>>,
     {
-        let (limit, mut may_repeat) = (self.0.options.request_timeout, true);
+        let (limit, mut may_repeat, mut resends) = (self.0.options.request_timeout, true, 0..RESENDS);
+        let is_brief = call.is_optional && OPTIONAL_TIMEOUT < limit;
         loop {
             let login = self.0.transport.login().await;
             let login = login.map_err(|error| ApiError::new(ApiErrorKind::LoginFailed, error.to_string()))?;
-            match timeout(limit, work(Arc::clone(&login))).await {
+            if !call.is_read && !call.is_urgent {
+                Lease::await_valid().await;
+            }
+            match timeout(if is_brief { OPTIONAL_TIMEOUT } else { limit }, work(Arc::clone(&login))).await {
+                Err(_) if is_brief => return Err(ApiError::silent(OPTIONAL_TIMEOUT)),
+                Ok(Err(error)) if error.has(Reason::Unread) && resends.next().is_some() => {}
                 Err(_) => return Err(self.unreachable(&format!("timed out after {limit:?} ({REQUEST_TIMEOUT})"))),
                 // The server has not acted on a request that it refuses this way.
                 Ok(Err(error)) if error.is(ApiErrorKind::Unauthorized) && may_repeat && login.has_lapsed() => {
@@ -161,7 +179,8 @@ impl Cluster {
         call: &Call,
         lane: Lane,
     ) -> Result<impl Stream<Item = Vec<u8>> + Unpin + use<>, ApiError> {
-        let body = self.logged_in(|login| async move { self.exchange(&login, call, lane).await }).await?.into_body();
+        let body =
+            self.logged_in(call, |login| async move { self.exchange(&login, call, lane).await }).await?.into_body();
         let reader = body.into_data_stream().map_err(std::io::Error::other).into_async_read();
         let lines = futures::stream::unfold(reader, |mut reader| async move {
             let mut line = Vec::new();
@@ -184,7 +203,7 @@ impl Cluster {
         let request = request.body(body).map_err(|error| ApiError::new(ApiErrorKind::Invalid, error.to_string()))?;
 
         let started = Instant::now();
-        let response = login.send(request).await.map_err(|error| self.unreachable(&chain(&*error)));
+        let response = login.send(request).await.map_err(|error| ApiError::unsent(self.server(), &*error));
         if let Some(tracer) = &self.0.options.tracer {
             let status = response.as_ref().ok().map(|response| response.status().as_u16());
             let (method, elapsed) = (call.method.as_str(), started.elapsed());
@@ -222,9 +241,24 @@ fn header<'a>(headers: &'a HeaderMap, name: &http::HeaderName) -> Option<&'a str
     headers.get(name)?.to_str().ok()
 }
 
-/// The texts of headers such as `299 - "spec.foo is deprecated"`.
+/// The texts of headers such as `299 - "spec.foo is deprecated"`. A proxy may have joined several with commas.
 fn warnings(headers: &HeaderMap) -> Vec<String> {
-    let quoted =
-        headers.get_all(WARNING).iter().filter_map(|value| value.as_bytes().splitn(3, |byte| *byte == b' ').nth(2));
-    quoted.filter_map(|text| serde_json::from_slice(text).ok()).collect()
+    static WARNING_VALUE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"299 \S+ ("(?:[^"\\]|\\.)*")"#).ok());
+    let texts_in = |header: &str| -> Vec<String> {
+        let found = WARNING_VALUE.iter().flat_map(|pattern| pattern.captures_iter(header));
+        found.filter_map(|parts| serde_json::from_str(&parts[1]).ok()).collect()
+    };
+    headers.get_all(WARNING).iter().flat_map(|value| texts_in(&String::from_utf8_lossy(value.as_bytes()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_that_a_proxy_has_joined_are_read_one_by_one() {
+        let joined = r#"299 - "a, \"b\"", 299 proxy "c" "Sat, 25 Aug 2012 23:34:45 GMT",110 - "stale""#;
+        let headers = HeaderMap::from_iter([joined, r#"299 - "d""#].map(|value| (WARNING, value.parse().unwrap())));
+        assert_eq!(warnings(&headers), [r#"a, "b""#, "c", "d"]);
+    }
 }

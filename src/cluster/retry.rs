@@ -1,11 +1,13 @@
-//! The one policy for trying again: pauses that double, with jitter, up to a limit of time or of attempts.
+//! The one policy for trying again: pauses that grow, with jitter, up to a limit of time or of attempts.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Pauses double up to this, and then grow with the time that has passed, so that a long outage costs few requests.
+const STEADY_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Retry {
@@ -32,12 +34,14 @@ impl Retry {
     /// Call it after a failed attempt. It pauses and returns `true` if there may be another.
     pub async fn pause(&mut self) -> bool {
         self.attempts_left = self.attempts_left.saturating_sub(1);
-        if self.attempts_left == 0 || self.first_failure.get_or_insert_with(Instant::now).elapsed() >= self.limit {
+        let elapsed = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        if self.attempts_left == 0 || elapsed >= self.limit {
             return false;
         }
         // Without jitter, the requests that failed together would all come back together.
-        sleep(self.next_pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
-        self.next_pause = (self.next_pause * 2).min(LONGEST_PAUSE).max(self.next_pause);
+        sleep(self.next_pause.mul_f64(0.75 + fastrand::f64() / 2.0).min(self.limit - elapsed)).await;
+        self.next_pause =
+            (self.next_pause * 2).min((elapsed / 4).clamp(STEADY_PAUSE, LONGEST_PAUSE)).max(self.next_pause);
         true
     }
 
@@ -89,10 +93,14 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn pauses_grow_to_a_second_and_vary() {
-        let times = attempts(Retry::within(Duration::MAX).attempts(30), true).await;
+    async fn pauses_grow_with_the_outage_and_vary() {
+        let times = attempts(Retry::within(Duration::from_secs(600)), true).await;
         let pauses = times.iter().tuple_windows().map(|(one, next)| (*next - *one).as_millis()).collect_vec();
-        assert!(pauses[0] <= 26 && pauses[6..].iter().all(|pause| (750..=1251).contains(pause)), "{pauses:?}");
-        assert!(!pauses[6..].iter().all_equal(), "{pauses:?}");
+        let before = |seconds| times.iter().filter(|time| time.as_secs() < seconds).count();
+        assert!(pauses[0] <= 26 && before(4) >= 8 && before(300) < 45, "{pauses:?}");
+        assert!(
+            pauses.iter().all(|pause| *pause < 38_000) && !pauses.iter().rev().skip(1).take(5).all_equal(),
+            "{pauses:?}"
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! Following objects: one list and one watch for each kind, shared by all who wait on it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::connections::Lane;
 use super::list::{FEW_NAMESPACES, Listing};
@@ -17,8 +17,10 @@ use super::request::Call;
 use super::{Cluster, Detail, Query, Retry};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Object, ObjectId};
 
-/// A watch can stall without ending, so one that is quiet for this long is checked by a new list.
-const QUIET_LIMIT: Duration = Duration::from_secs(10);
+/// A watch can stall without ending, so one that stays quiet is opened again. The limit triples each time, up to one
+/// that a healthy server's bookmarks, which come every minute, stay within.
+const FIRST_QUIET_LIMIT: Duration = Duration::from_secs(10);
+const LAST_QUIET_LIMIT: Duration = Duration::from_secs(90);
 
 pub(crate) enum ObjectState {
     Present(Object),
@@ -52,7 +54,7 @@ struct FeedState {
     /// Why the last list failed.
     trouble: Option<ApiError>,
     /// Under `None`, those who follow every object.
-    listeners: HashMap<Option<ObjectId>, Vec<Arc<Notify>>>,
+    listeners: HashMap<Option<ObjectId>, Vec<Weak<Notify>>>,
 }
 
 impl Watches {
@@ -90,7 +92,12 @@ impl Watches {
     fn feed(&self, query: &Query, may_widen: bool) -> Arc<Feed> {
         let registry = &mut *self.registry.lock();
         let mut chosen = query.clone();
-        if may_widen && !registry.feeds.contains_key(query) && !self.cluster.keeps_to_named_namespaces() {
+        // Without a label, the whole cluster would be far more than the run needs.
+        if may_widen
+            && query.has_labels()
+            && !registry.feeds.contains_key(query)
+            && !self.cluster.keeps_to_named_namespaces()
+        {
             let mut wide = query.clone();
             wide.namespace.clear();
             let namespaces = registry.spread.entry(wide.clone()).or_default();
@@ -119,7 +126,7 @@ pub(crate) struct Tracker<'a> {
 
 impl Tracker<'_> {
     fn listen(&self) {
-        self.feed.state().listeners.entry(self.id.clone()).or_default().push(Arc::clone(&self.wake));
+        self.feed.state().listeners.entry(self.id.clone()).or_default().push(Arc::downgrade(&self.wake));
         self.wake.notify_one();
     }
 
@@ -158,17 +165,22 @@ impl Feed {
         self.0.lock()
     }
 
+    fn is_followed(&self) -> bool {
+        self.state().listeners.values().flatten().any(|listener| listener.strong_count() > 0)
+    }
+
     fn reset(&self, listing: Result<Listing, ApiError>) {
         let mut state = self.state();
         match listing {
             Ok(listing) => {
-                state.version = state.version.max(Some(version_of(&listing.version)));
+                // A list without a version cannot be told to be out of date.
+                state.version = state.version.max(Some(listing.version.parse().unwrap_or(u64::MAX)));
                 state.objects = listing.objects.into_iter().map(|object| (object.id().clone(), object)).collect();
                 state.trouble = None;
             }
             Err(error) => state.trouble = Some(error),
         }
-        state.listeners.values().flatten().for_each(|listener| listener.notify_one());
+        state.listeners.values().flatten().filter_map(Weak::upgrade).for_each(|listener| listener.notify_one());
     }
 
     fn record(&self, object: Object, is_deleted: bool) {
@@ -183,7 +195,7 @@ impl Feed {
             state.objects.insert(id.clone(), object);
         }
         let listeners = [Some(id), None].into_iter().filter_map(|key| state.listeners.get(&key));
-        listeners.flatten().for_each(|listener| listener.notify_one());
+        listeners.flatten().filter_map(Weak::upgrade).for_each(|listener| listener.notify_one());
     }
 }
 
@@ -192,52 +204,99 @@ fn version_of(resource_version: &str) -> u64 {
     resource_version.parse().unwrap_or(0)
 }
 
-/// Lists and watches in turn. Where the watch is refused, what remains is polling with backoff.
+/// Lists once, and then watches on from the last version seen. Where there is no watch, what remains is polling.
 async fn follow(cluster: Cluster, query: Query, feed: Arc<Feed>) {
-    let (lane, mut retry, mut watch_from) =
-        (cluster.0.traffic.stream_lane(), Retry::within(Duration::MAX), Some(Instant::now()));
+    let lane = cluster.0.traffic.stream_lane();
+    let mut follower = Follower { cluster, query, feed, lane, version: String::new(), quiet_limit: FIRST_QUIET_LIMIT };
+    let (mut retry, mut can_watch) = (Retry::within(Duration::MAX), true);
     loop {
-        let listing = cluster.list(&query).await;
-        let version = listing.as_ref().map(|listing| listing.version.clone()).unwrap_or_default();
-        let is_refused = listing.as_ref().is_err_and(|error| !error.is_transient());
-        feed.reset(listing);
-        if is_refused {
+        if follower.version.is_empty() && !follower.list().await {
             return;
         }
-        if !version.is_empty() && watch_from.is_some_and(|time| time <= Instant::now()) {
+        if can_watch && !follower.version.is_empty() {
             let started = Instant::now();
-            match watch(&cluster, &query, &version, lane, &feed).await {
-                Err(error) if error.is(ApiErrorKind::Forbidden) => watch_from = None,
-                Err(error) => watch_from = Some(Instant::now() + error.retry_after.unwrap_or_default()),
+            match follower.watch().await {
+                Err(error) if error.is(ApiErrorKind::Throttled) => sleep(error.retry_after.unwrap_or_default()).await,
+                // The list that follows tells the waiters what is wrong.
+                Err(error) => {
+                    (can_watch, follower.version) = (error.is_transient() || error.is_connection_error(), String::new())
+                }
                 Ok(()) if started.elapsed() > Duration::from_secs(1) => retry = Retry::within(Duration::MAX),
-                Ok(()) => {}
+                // A server that ends each watch at once would otherwise never tell anything.
+                Ok(()) => follower.version.clear(),
             }
+        } else {
+            follower.version.clear();
         }
         retry.pause().await;
+        while !follower.feed.is_followed() {
+            sleep(Duration::from_millis(100)).await;
+        }
     }
 }
 
-async fn watch(cluster: &Cluster, query: &Query, version: &str, lane: Lane, feed: &Feed) -> Result<(), ApiError> {
-    #[derive(Deserialize)]
-    struct WatchEvent {
-        #[serde(rename = "type")]
-        what: String,
-        object: Decoded,
-    }
-    let accept = match query.detail {
-        Detail::Full => "application/json",
-        Detail::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
-    };
-    let call = Call { accept, ..Call::get(query.path(&[("watch", "true"), ("resourceVersion", version)])) };
-    let Ok(lines) = timeout(QUIET_LIMIT, cluster.lines(&call, lane)).await else { return Ok(()) };
-    let mut lines = lines?;
-    while let Ok(Some(line)) = timeout(QUIET_LIMIT, lines.next()).await {
-        match serde_json::from_slice(&line) {
-            Ok(WatchEvent { what, object }) if ["ADDED", "MODIFIED", "DELETED"].contains(&what.as_str()) => {
-                feed.record(query.object_from(object), what == "DELETED");
+struct Follower {
+    cluster: Cluster,
+    query: Query,
+    feed: Arc<Feed>,
+    lane: Lane,
+    /// Where the next watch begins. Empty if a list has to come first.
+    version: String,
+    quiet_limit: Duration,
+}
+
+impl Follower {
+    /// Returns whether it is worth going on.
+    async fn list(&mut self) -> bool {
+        let listing = self.cluster.list(&self.query).await;
+        if let Ok(listing) = &listing {
+            self.version.clone_from(&listing.version);
+            if listing.fell_back {
+                self.query = self.query.clone().in_full();
             }
-            _ => break,
         }
+        let is_refused = listing.as_ref().is_err_and(|error| !error.is_transient());
+        self.feed.reset(listing);
+        !is_refused
     }
-    Ok(())
+
+    async fn watch(&mut self) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct WatchEvent {
+            #[serde(rename = "type")]
+            what: String,
+            object: Decoded,
+        }
+        let accept = match self.query.detail {
+            Detail::Full => "application/json",
+            Detail::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+        };
+        let parameters = [("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &self.version)];
+        let call = Call { accept, ..Call::get(self.query.path(&parameters)) };
+        let limit = self.quiet_limit;
+        let mut lines = match timeout(limit, self.cluster.lines(&call, self.lane)).await {
+            Ok(lines) => lines?,
+            Err(_) => return Err(ApiError::new(ApiErrorKind::Unavailable, "the watch did not start")),
+        };
+        loop {
+            let line = match timeout(limit, lines.next()).await {
+                Ok(Some(line)) => line,
+                Ok(None) => return Ok(()),
+                Err(_) if !self.feed.is_followed() => continue,
+                // Not even a bookmark came. Behind a proxy that holds every watch back, only a list tells anything.
+                Err(_) if limit == LAST_QUIET_LIMIT => break self.version.clear(),
+                Err(_) => break,
+            };
+            let Ok(WatchEvent { what, object }) = serde_json::from_slice(&line) else { break self.version.clear() };
+            let object = self.query.object_from(object);
+            object.resource_version().clone_into(&mut self.version);
+            match what.as_str() {
+                "ADDED" | "MODIFIED" | "DELETED" => self.feed.record(object, what == "DELETED"),
+                "BOOKMARK" => {}
+                _ => return Err(ApiError::new(ApiErrorKind::Unavailable, "the watch has expired")),
+            }
+        }
+        self.quiet_limit = (limit * 3).min(LAST_QUIET_LIMIT);
+        Ok(())
+    }
 }

@@ -35,14 +35,16 @@ pub(crate) enum Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    fn preconditions(self) -> Vec<(&'static str, &'a str)> {
-        match self {
-            Self::None => Vec::new(),
-            // No live object has this version, and the server ignores it when it creates one.
-            Self::Absent => vec![("resourceVersion", "1")],
-            Self::Same(live) => vec![("uid", live.uid())],
-            Self::Unchanged(live) => vec![("uid", live.uid()), ("resourceVersion", live.resource_version())],
-        }
+    pub(super) fn preconditions(self) -> Vec<(&'static str, &'a str)> {
+        let (live, fields): (_, &[&'static str]) = match self {
+            Self::None => return Vec::new(),
+            // No live object has this version, and Kubernetes' own storage ignores it when it creates one.
+            Self::Absent => return vec![("resourceVersion", "1")],
+            Self::Same(live) => (live, &["uid"]),
+            Self::Unchanged(live) => (live, &["uid", "resourceVersion"]),
+        };
+        // Not every aggregated API gives its objects both.
+        fields.iter().filter_map(|field| Some((*field, live.metadata()[field].as_str()?))).collect()
     }
 }
 
@@ -54,7 +56,7 @@ pub(crate) enum DeleteResponse {
 
 impl Cluster {
     /// Server-side apply, taking over any declared field that another manager owns.
-    pub(crate) async fn apply(
+    pub(super) async fn apply(
         &self,
         resource: &Resource,
         object: &Object,
@@ -70,14 +72,22 @@ impl Cluster {
         self.write(Call::write(Method::PATCH, target, "application/apply-patch+yaml", body), object, mode).await
     }
 
-    pub(crate) async fn create(&self, resource: &Resource, object: &Object, mode: Mode) -> Result<Reply, ApiError> {
-        let target = path(resource, object.namespace(), &[], &parameters(mode));
-        self.write(Call::write(Method::POST, target, "application/json", object.value().to_string()), object, mode)
-            .await
+    /// A POST or a PUT of the whole object.
+    pub(super) async fn send_whole(
+        &self,
+        method: Method,
+        resource: &Resource,
+        object: &Object,
+        manager: &str,
+        mode: Mode,
+    ) -> Result<Reply, ApiError> {
+        let name: &[&str] = if method == Method::PUT { &[object.name()] } else { &[] };
+        let parameters = [("fieldManager", manager), parameters(mode)[1], ("fieldValidation", "Strict")];
+        let target = path(resource, object.namespace(), name, &parameters);
+        self.write(Call::write(method, target, "application/json", object.value().to_string()), object, mode).await
     }
 
-    /// A JSON merge patch on the guard's object.
-    pub(crate) async fn merge(
+    pub(super) async fn merge_patch(
         &self,
         resource: &Resource,
         live: &Object,
@@ -92,7 +102,7 @@ impl Cluster {
     }
 
     /// What the server would make of `live` if it were changed into `wanted`.
-    pub(crate) async fn preview_update(
+    pub(super) async fn preview_update(
         &self,
         resource: &Resource,
         live: &Object,
@@ -117,7 +127,7 @@ impl Cluster {
         let target = path(resource, live.namespace(), &[live.name()], &[]);
         let call = Call::write(Method::DELETE, target, "application/json", options.to_string());
         let answer = match self.write(call, live, Mode::Real).await {
-            Ok(reply) => reply.decode::<Decoded>().await?.into_object(),
+            Ok(reply) => reply.decode::<Decoded>().await?.into_object().into_live(),
             Err(error) if error.is_unserved() => return Err(error),
             Err(error) => return error.into_absence(resource).map(|()| DeleteResponse::Gone),
         };

@@ -18,7 +18,7 @@ pub struct Diagnosis {
 pub struct Finding {
     /// The object.
     pub object: Object,
-    /// A line for each finalizer, failing condition or troubled Pod.
+    /// A line for each finalizer, failing condition, troubled Pod or Event, and the last lines of a container that crashed.
     pub reasons: Vec<String>,
 }
 

@@ -25,11 +25,13 @@ pub struct Problem {
     pub object: Option<String>,
     /// The cause and the next step.
     pub message: String,
+    /// It is down to the state of the cluster, which the deploy of another app may change.
+    pub(crate) may_pass: bool,
 }
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { origin: None, object: None, message: message.into() }
+        Self { origin: None, object: None, message: message.into(), may_pass: false }
     }
 
     pub(crate) fn about(object: &Object, message: impl Into<String>) -> Self {

@@ -72,6 +72,8 @@ pub(super) enum Problem {
     NotAnObject(&'static str),
     #[error("{0} is missing or empty; add it, or leave the file out if it is not a manifest")]
     Missing(&'static str),
+    #[error("apiVersion or kind has a space in it; check the indentation of the next line")]
+    RunOn,
     #[error("metadata.name is missing; add it, or set kind to exactly Config if this is kapp configuration")]
     AlmostConfig,
     #[error("{field} is {found}, not {expected}; {advice}")]

@@ -20,6 +20,13 @@ fn check_object(object: &Value) -> Result<(), Problem> {
     let is_for_kapp = required("apiVersion")? == "kapp.k14s.io/v1alpha1";
     let is_config = required("kind")? == "Config" && is_for_kapp;
 
+    if ["apiVersion", "kind"]
+        .iter()
+        .any(|field| object[field].as_str().is_some_and(|text| text.contains(char::is_whitespace)))
+    {
+        return Err(Problem::RunOn);
+    }
+
     let metadata = &object["metadata"];
     check_optional_mapping(metadata, "metadata")?;
     let name = optional_text(&metadata["name"], "metadata.name")?;

@@ -61,6 +61,12 @@ pub(crate) enum Reason {
     Immutable,
     /// The only complaint is a port or address that some Service has.
     AlreadyAllocated,
+    /// The server cannot apply or patch the object, and may well take a plain create or update.
+    NeedsPlainWrite,
+    /// The server, or one of its webhooks, has no dry run.
+    NoDryRun,
+    /// The server turned the request away before it read it.
+    Unread,
     /// It looks like an outage, and will not end by itself.
     Permanent,
 }

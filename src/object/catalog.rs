@@ -15,6 +15,8 @@ pub(crate) struct Resource {
     pub namespaced: bool,
     /// Its objects can be listed and deleted, so a delete has to look at them.
     pub stored: bool,
+    /// It has every verb, as kinds in Kubernetes' own storage do. Nothing is assumed about how others treat an apply.
+    pub is_complete: bool,
 }
 
 impl Resource {
@@ -28,7 +30,7 @@ impl Resource {
     /// A namespaced kind of the core group, which needs no discovery.
     pub fn core(kind: kinds::Kind, plural: &str) -> Arc<Self> {
         let (kind, version, plural) = (kind.into(), "v1".into(), plural.into());
-        Arc::new(Self { kind, version, plural, namespaced: true, stored: true })
+        Arc::new(Self { kind, version, plural, namespaced: true, stored: true, is_complete: true })
     }
 }
 
@@ -58,6 +60,7 @@ impl Catalog {
                 plural: text(&crd.spec()["names"]["plural"]).to_owned(),
                 namespaced: crd.spec()["scope"] == "Namespaced",
                 stored: true,
+                is_complete: true,
             });
         }
     }

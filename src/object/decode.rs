@@ -60,7 +60,18 @@ impl Decoded {
 
     fn finish(self, metadata_only: bool) -> Object {
         let Self { value, managers } = self;
-        Object(Arc::new(Inner { id: ObjectId::of(&value), value, managers, metadata_only }))
+        Object(Arc::new(Inner { id: ObjectId::of(&value), value, managers, metadata_only, stand_in: None }))
+    }
+}
+
+impl Object {
+    /// For an object that the server has sent.
+    pub(crate) fn into_live(mut self) -> Self {
+        if self.uid().is_empty() {
+            let stand_in = format!("{} {}", self.id().key(), self.metadata()["creationTimestamp"]);
+            Arc::make_mut(&mut self.0).stand_in = Some(stand_in.into());
+        }
+        self
     }
 }
 

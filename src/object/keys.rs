@@ -2,6 +2,8 @@
 
 /// The name under which appctl owns fields.
 pub const FIELD_MANAGER: &str = "appctl";
+/// The name under which it owns those that it declared in a plain create or update.
+pub const PLAIN_MANAGER: &str = "appctl-plain";
 /// The name under which Kubernetes' own controllers do.
 pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 
@@ -17,6 +19,8 @@ pub const ORPHANED_BY: &str = "appctl/orphaned-by";
 pub const IDENTITY: &str = "kapp.k14s.io/identity";
 /// A fingerprint of what was last applied.
 pub const APPLIED: &str = "appctl/applied";
+/// The fields that a plain write declared, for a server that keeps no `managedFields`.
+pub const DECLARED: &str = "appctl/declared";
 /// Marks a Namespace that existed before the app took it.
 pub const BORROWED: &str = "appctl/borrowed";
 /// In a backup, what an apply cannot carry. On a live object it is empty, and says that this is still to be put back.
@@ -40,7 +44,7 @@ pub const COPIES: &[&str] =
 
 /// Whether a label or annotation is bookkeeping, which diffs leave out.
 pub fn is_bookkeeping(key: &str) -> bool {
-    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, BORROWED, RESTORE].contains(&key)
+    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, DECLARED, BORROWED, RESTORE].contains(&key)
         || COPIES.contains(&key)
 }
 

@@ -22,6 +22,7 @@ pub(crate) use decode::{Decoded, FieldManager, has_field};
 use escape::one_line;
 pub use id::{GroupKind, ObjectId};
 pub(crate) use id::{is_dns_label, is_dns_subdomain, name_suffix, random_suffix};
+use itertools::Itertools;
 use jiff::Timestamp;
 use json::{items, text};
 pub use selector::Selector;
@@ -42,6 +43,8 @@ struct Inner {
     value: Value,
     managers: Vec<FieldManager>,
     metadata_only: bool,
+    /// Takes the place of the UID of a live object that has none.
+    stand_in: Option<Box<str>>,
 }
 
 /// One entry of `metadata.ownerReferences`.
@@ -66,7 +69,13 @@ pub(crate) struct Condition<'a> {
 impl Object {
     /// Wraps a JSON value. Missing parts of the identity are empty.
     pub fn new(value: Value) -> Self {
-        Self(Arc::new(Inner { id: ObjectId::of(&value), value, managers: Vec::new(), metadata_only: false }))
+        Self(Arc::new(Inner {
+            id: ObjectId::of(&value),
+            value,
+            managers: Vec::new(),
+            metadata_only: false,
+            stand_in: None,
+        }))
     }
 
     /// Changes the object, copying it first if it is shared.
@@ -106,9 +115,9 @@ impl Object {
         text(&self.value()["apiVersion"])
     }
 
-    /// `metadata.uid`, empty for an object that is not live.
+    /// `metadata.uid`, empty for an object that is not live. Where a server gives none, its name and time of creation.
     pub fn uid(&self) -> &str {
-        text(&self.metadata()["uid"])
+        self.0.stand_in.as_deref().unwrap_or_else(|| text(&self.metadata()["uid"]))
     }
 
     /// The value of a label.
@@ -259,6 +268,13 @@ impl Object {
     /// The value that the identity annotation has on a member.
     pub(crate) fn identity(&self) -> String {
         format!("v1;{};{}", self.id().key(), self.api_version())
+    }
+
+    /// The address that the identity annotation names.
+    pub(crate) fn identified_as(&self) -> Option<ObjectId> {
+        let key = self.annotation(keys::IDENTITY)?.strip_prefix("v1;")?.rsplit_once(';')?.0;
+        let (namespace, group, kind, name) = key.splitn(4, '/').collect_tuple()?;
+        Some(ObjectId::new(GroupKind::new(group, kind), namespace, name))
     }
 
     /// The API version in the identity annotation, if that annotation names this very object.

@@ -1,6 +1,7 @@
 //! Where to look for objects, and what a search found and missed.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use itertools::Itertools;
@@ -159,6 +160,31 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
+    /// Some servers show one object under several groups, or in several namespaces. The address that its identity names
+    /// counts, and failing that the one in Kubernetes' own group.
+    pub fn keep_one_address(&mut self) {
+        let rank = |object: &Object| (object.identified_version().is_none(), object.kind().is_custom());
+        let mut best: HashMap<(&str, &str), usize> = HashMap::with_capacity(self.objects.len());
+        for (index, object) in self.objects.iter().enumerate() {
+            let known = best.entry((object.uid(), object.name())).or_insert(index);
+            if *known != index && rank(object) < rank(&self.objects[*known]) {
+                *known = index;
+            }
+        }
+        if best.len() < self.objects.len() {
+            self.objects = best.into_values().sorted().map(|index| self.objects[index].clone()).collect();
+        }
+    }
+
+    /// As it will be once the objects of these UIDs are gone.
+    pub fn without(&self, gone: &HashSet<&str>) -> Cow<'_, Self> {
+        let mut survey = Cow::Borrowed(self);
+        if !gone.is_empty() {
+            survey.to_mut().objects.retain(|object| !gone.contains(object.uid()));
+        }
+        survey
+    }
+
     /// Adds objects, which replace those of the same UID.
     pub fn refine(&mut self, better: Vec<Object>) {
         let uids: HashSet<&str> = better.iter().map(Object::uid).collect();

@@ -4,12 +4,10 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::Observer;
-use crate::cluster::{Cluster, Detail, Guard, Mode, Query, Reply};
+use crate::cluster::{Detail, Mode, Query, Reply};
 use crate::error::Error;
-use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, kinds};
-use crate::plan::fields::Ownership;
+use crate::object::{ApiError, Object, Resource, kinds};
 use crate::plan::{Answer, AppInfo, KnownApp, Preview, Question, Snapshot};
-use crate::rules::Rules;
 use crate::store::{Record, all_records};
 
 /// How often an object that changes between its listing and its dry run is read again.
@@ -39,10 +37,10 @@ impl Observer {
         };
         Ok(match question {
             Question::Create(resource, object) => {
-                dry_run(object, cluster.apply(resource, object, Guard::Absent, Mode::DryRun).await)?
+                dry_run(object, cluster.create(resource, object, Mode::DryRun).await)?
             }
             Question::Validate(resource, object) => {
-                dry_run(object, cluster.create(resource, object, Mode::DryRun).await)?
+                dry_run(object, cluster.post(resource, object, Mode::DryRun).await)?
             }
             Question::Update(resource, desired, live) => {
                 Answer::Preview(self.preview(resource, desired, live, &snapshot.app).await.map_err(checking(desired))?)
@@ -79,12 +77,13 @@ impl Observer {
     ) -> Result<Preview, ApiError> {
         let (cluster, mut before, mut rereads) = (&self.store.cluster, listed.clone(), 0..REREADS);
         loop {
-            let (warnings, after) = match dry_run_update(cluster, resource, desired, &before, &app.rules).await {
+            let (warnings, after) = match cluster.dry_run_update(resource, desired, &before, &app.rules).await {
                 Ok(reply) => (reply.warnings.clone(), reply.object().await),
                 Err(error) if error.is_connection_error() => return Err(error),
                 Err(error) => (Vec::new(), Err(error)),
             };
-            let has_moved = after.as_ref().is_ok_and(|after| after.resource_version() != before.resource_version());
+            let is_later = |after: &Object| after.resource_version() != before.resource_version();
+            let has_moved = after.as_ref().map_or_else(ApiError::is_stale, is_later);
             let fresh =
                 if has_moved && rereads.next().is_some() { cluster.reread(resource, listed).await? } else { None };
             match fresh.filter(|fresh| app.membership.is_member(fresh) == app.membership.is_member(listed)) {
@@ -107,21 +106,4 @@ impl Observer {
         };
         stored.into_iter().flat_map(Record::parse).map(known).collect()
     }
-}
-
-async fn dry_run_update(
-    cluster: &Cluster,
-    resource: &Resource,
-    desired: &Object,
-    live: &Object,
-    rules: &Rules,
-) -> Result<Reply, ApiError> {
-    let applied = cluster.apply(resource, desired, Guard::None, Mode::DryRun).await;
-    let is_malformed = |error: &ApiError| error.is(ApiErrorKind::Invalid) && !error.has(Reason::InvalidFields);
-    let ownership = Ownership::of(live, desired, rules);
-    if applied.as_ref().is_err_and(is_malformed) || ownership.preparation().is_none() {
-        return applied;
-    }
-    // A dry run cannot show an apply that follows a preparing patch, so it is given the result of both.
-    cluster.preview_update(resource, live, &ownership.predict()).await
 }

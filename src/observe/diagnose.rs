@@ -4,10 +4,11 @@ use futures::future::join_all;
 use itertools::Itertools;
 
 use super::Observer;
+use super::rollout::PODS_NAMED;
 use crate::cluster::{Detail, Query};
 use crate::error::{Diagnosis, Finding};
 use crate::object::json::{items, text};
-use crate::object::kinds::{self, Kind};
+use crate::object::kinds;
 use crate::object::{Object, ObjectId, Selector};
 use crate::plan::order::backends;
 use crate::plan::volumes::is_held_by;
@@ -15,22 +16,19 @@ use crate::rules::annotations::DISABLE_ASSOCIATED_WAIT;
 use crate::setting::WAKE_CONTROLLERS;
 use crate::status::blockers;
 
-/// The Pods of at most this many workloads are looked at, and this many of each are named.
-const WORKLOADS_EXAMINED: usize = 20;
-const PODS_NAMED: usize = 3;
+/// At most this many objects are looked into.
+const EXAMINED: usize = 20;
 
 impl Observer {
     /// `members` are the app's objects, among which a controller may be that is scaled to 0.
     pub async fn diagnose(&self, stuck: &[Object], members: &[Object]) -> Diagnosis {
         let (leaving, starting): (Vec<&Object>, Vec<&Object>) =
             stuck.iter().partition(|object| object.is_terminating());
-        let workloads = starting
-            .into_iter()
-            .filter(|object| object.is_any(kinds::WORKLOADS) && !object.has_annotation(DISABLE_ASSOCIATED_WAIT));
-        let held = leaving.iter().enumerate().map(|(place, object)| self.deletion(object, place < WORKLOADS_EXAMINED));
+        let starting = starting.into_iter().filter(|object| !object.has_annotation(DISABLE_ASSOCIATED_WAIT));
+        let starting = starting.sorted_by_key(|object| object.pod().is_none()).take(EXAMINED).collect_vec();
         let (held, rollouts, services, webhooks) = tokio::join!(
-            join_all(held),
-            join_all(workloads.take(WORKLOADS_EXAMINED).map(|workload| self.rollout(workload))),
+            self.deletions(&leaving),
+            self.rollouts(&starting),
             self.dead_api_services(&leaving),
             self.dead_webhooks(&leaving),
         );
@@ -65,40 +63,19 @@ impl Observer {
         Some(service.spec()["type"] != "ExternalName" && endpoints.all(|one| one["conditions"]["ready"] == false))
     }
 
-    async fn list(&self, kind: Kind, namespace: &str, narrow: impl FnOnce(Query) -> Query) -> Vec<Object> {
-        let Some(resource) = self.catalog.preferred(&kind.into()) else { return Vec::new() };
-        let query = narrow(Query::new(resource, namespace, Detail::Full));
-        self.store.cluster.list(&query).await.unwrap_or_default().objects
-    }
-
-    async fn deletion(&self, object: &Object, in_depth: bool) -> Finding {
-        let mut reasons = blockers::holding_back(object);
-        if in_depth && object.is(kinds::PVC) {
-            let pods = self.list(kinds::POD, object.namespace(), |query| query).await;
-            let users = pods.iter().filter(|pod| is_held_by(object, pod));
-            reasons.extend(users.take(PODS_NAMED).map(|pod| format!("in use by {pod}")));
-        }
-        Finding { object: object.clone(), reasons }
-    }
-
-    async fn rollout(&self, workload: &Object) -> Finding {
-        let mut reasons = Vec::new();
-        if let Some(selector) = Selector::of_workload(&workload.spec()["selector"]) {
-            let pods = self.list(kinds::POD, workload.namespace(), |query| query.labelled(&selector)).await;
-            reasons.extend(
-                pods.iter().filter_map(|pod| Some(format!("{pod}: {}", blockers::pod_trouble(pod)?))).take(PODS_NAMED),
-            );
-        }
-        // A Pod that admission refuses never exists, so only an Event tells.
-        if reasons.is_empty() && !workload.uid().is_empty() {
-            let about_it = |query: Query| query.with_field("involvedObject.uid", workload.uid());
-            let events = self.list(("", "Event"), workload.namespace(), about_it).await;
-            let warnings = events.iter().map(Object::value).filter(|event| event["type"] == "Warning");
-            let latest = warnings.max_by_key(|event| text(&event["lastTimestamp"]));
-            reasons
-                .extend(latest.map(|event| format!("event {}: {}", text(&event["reason"]), text(&event["message"]))));
-        }
-        Finding { object: workload.clone(), reasons }
+    async fn deletions(&self, leaving: &[&Object]) -> Vec<Finding> {
+        let namespaces = leaving.iter().filter(|object| object.is(kinds::PVC)).map(|claim| claim.namespace()).unique();
+        let lists = namespaces.take(EXAMINED).map(|namespace| self.list(kinds::POD, namespace, |query| query));
+        let pods = join_all(lists.collect_vec()).await.concat();
+        let finding = |object: &&Object| {
+            let users = pods.iter().filter(|pod| object.is(kinds::PVC) && is_held_by(object, pod));
+            let users = users.take(PODS_NAMED).map(|pod| format!("in use by {pod}"));
+            Finding {
+                object: (*object).clone(),
+                reasons: blockers::holding_back(object).into_iter().chain(users).collect(),
+            }
+        };
+        leaving.iter().map(finding).collect()
     }
 
     async fn dead_api_services(&self, leaving: &[&Object]) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use futures::future::join_all;
 use itertools::Itertools;
 
 use super::Observer;
@@ -71,6 +72,7 @@ impl Observer {
     ) -> Result<Survey, Error> {
         let search = |resource| Search {
             everywhere,
+            is_optional: true,
             ..Search::new(Query::new(resource, "", Detail::Metadata).labelled(selector), namespaces)
         };
         self.search(resources.into_iter().map(search).collect()).await
@@ -100,7 +102,33 @@ impl Observer {
     }
 
     pub async fn search(&self, searches: Vec<Search>) -> Result<Survey, Error> {
-        self.store.cluster.search(searches, &|_| true).await.map_err(self.listing_failed())
+        self.search_keeping(searches, &|_| true).await.map_err(self.listing_failed())
+    }
+
+    pub(super) async fn search_keeping(
+        &self,
+        mut searches: Vec<Search>,
+        keep: &(dyn Fn(&Object) -> bool + Sync),
+    ) -> Result<Survey, ApiError> {
+        for search in &mut searches {
+            let kind = &search.query.resource.kind;
+            search.is_optional &= !self.own_kinds.contains(kind) && !kind.is_any(&[kinds::POD, kinds::PVC]);
+        }
+        let mut survey = self.store.cluster.search(searches, keep).await?;
+        // An object that was met only at another address may be a mirror, or a copy. Its UID tells which.
+        let original = async |shown: &Object| {
+            let id = shown
+                .identified_as()
+                .filter(|id| id != shown.id() && id.name == shown.name() && id.kind.kind == shown.kind().kind)?;
+            let found = self.store.cluster.get(self.catalog.preferred(&id.kind)?, &id).await;
+            found.ok().flatten().filter(|original| original.uid() == shown.uid())
+        };
+        let custom =
+            survey.objects.iter().filter(|object| object.kind().is_custom() && object.has_annotation(keys::IDENTITY));
+        let misplaced = custom.filter(|object| object.identified_version().is_none()).collect_vec();
+        let originals = join_all(misplaced.into_iter().map(original).collect_vec()).await;
+        survey.refine(originals.into_iter().flatten().collect());
+        Ok(survey)
     }
 
     pub(super) fn listing_failed(&self) -> impl FnOnce(ApiError) -> Error {

@@ -3,17 +3,25 @@
 mod answers;
 mod diagnose;
 mod identity;
+mod lineage;
 mod members;
+mod rollout;
 mod snapshot;
 mod surroundings;
 
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
+use futures::future::join_all;
 use itertools::Itertools;
+use jiff::Timestamp;
 
+pub(crate) use self::lineage::{Lineage, pod_queries};
+pub(crate) use self::members::SearchScope;
 use crate::error::Error;
-use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind};
-use crate::rules::Rules;
+use crate::object::json::items;
+use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind, Inventory};
+use crate::plan::Manifest;
+use crate::rules::{Reporting, Rules};
 use crate::setting::IGNORE_FAILING_APIS;
 use crate::store::{Record, Store};
 
@@ -26,12 +34,15 @@ pub(crate) struct Observer {
     pub gaps: Vec<Gap>,
     /// Those that may no longer exist. Only a delete has to know.
     unknown: Vec<Gap>,
+    /// The kinds that a search waits for as long as it takes.
+    own_kinds: HashSet<GroupKind>,
 }
 
 impl Observer {
     /// For a run, which has its catalog already and needs no record.
-    pub fn new(store: &Store, catalog: Catalog) -> Self {
-        Self { store: store.clone(), catalog, record: None, gaps: Vec::new(), unknown: Vec::new() }
+    pub fn new(store: &Store, catalog: Catalog, inventory: &Inventory) -> Self {
+        let own_kinds = inventory.kinds().cloned().collect();
+        Self { store: store.clone(), catalog, record: None, gaps: Vec::new(), unknown: Vec::new(), own_kinds }
     }
 
     /// What every verb reads first: the catalog and the record, or else the record of `previous_name`. `kinds` are those
@@ -46,6 +57,7 @@ impl Observer {
 
         let kinds =
             kinds.iter().chain(record.iter().flat_map(|record| record.inventory.kinds())).unique().collect_vec();
+        let own_kinds = kinds.iter().copied().cloned().collect();
         let crds = store.cluster.undiscovered_definitions(&catalog, &kinds).await;
         let is_forbidden = crds.as_ref().is_err_and(|error| error.is(ApiErrorKind::Forbidden));
         let mut crds = if is_forbidden { Vec::new() } else { crds.map_err(Error::while_doing("Looking for CRDs"))? };
@@ -76,11 +88,31 @@ impl Observer {
         );
         let unknown = record.iter().flat_map(|record| record.inventory.kinds()).filter(is_unknown);
         let unknown = unknown.map(|kind| Gap::outage(kind.clone(), reason.clone())).collect();
-        Ok(Self { store: store.clone(), catalog, record, gaps, unknown })
+        Ok(Self { store: store.clone(), catalog, record, gaps, unknown, own_kinds })
+    }
+
+    /// Which of these kinds promise a report on readiness. The input's own CRDs count over those that are live.
+    pub async fn reporting(store: &Store, catalog: &Catalog, places: &Inventory, input: &[Manifest]) -> Reporting {
+        let ask = async |(kind, namespaces): (&GroupKind, &BTreeSet<String>)| {
+            let (resource, namespace) = (catalog.preferred(kind).filter(|_| kind.is_custom())?, namespaces.first()?);
+            Some((kind.clone(), store.cluster.columns(resource, namespace).await))
+        };
+        let mut reporting = Reporting::at(Timestamp::now());
+        join_all(places.0.iter().map(ask).collect_vec())
+            .await
+            .iter()
+            .flatten()
+            .for_each(|(kind, columns)| reporting.learn(kind, columns));
+        for (kind, crd) in input.iter().filter_map(|one| Some((one.object.defined_kind()?, &one.object))) {
+            let columns =
+                items(&crd.spec()["versions"]).iter().flat_map(|version| items(&version["additionalPrinterColumns"]));
+            reporting.learn(&kind, &columns.cloned().collect());
+        }
+        reporting
     }
 
     /// The rules that the record remembers.
-    pub fn rules(&self) -> Result<Arc<Rules>, Error> {
-        self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules).map(Arc::new)
+    pub fn rules(&self) -> Result<Rules, Error> {
+        self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules)
     }
 }

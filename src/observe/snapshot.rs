@@ -12,20 +12,23 @@ use super::identity::cluster_ids;
 use super::members::SearchScope;
 use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
-use crate::object::{GroupKind, Inventory, Object, Reach, Selector, Survey, keys, kinds};
+use crate::object::{GroupKind, Inventory, Object, ObjectId, Reach, Selector, Survey, keys, kinds};
 use crate::plan::{Answer, AppInfo, Caller, DeleteOptions, DeployOptions, Intent, Manifest, Membership};
-use crate::plan::{Question, Request, Snapshot};
+use crate::plan::{Question, Request, Snapshot, version_of};
 use crate::rules::Rules;
+use crate::rules::annotations::VERSIONED;
 use crate::store::Record;
 
 impl Observer {
     pub async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
         self.check_restored_record().await?;
         let (store, options) = (self.store.clone(), intent.request.options());
+        let nowhere = Inventory::default();
+        let (served, declared) = (self.catalog.clone(), Inventory::of(intent.manifests.iter().map(|one| &one.object)));
         let search = async {
             Ok::<_, Error>(match intent.request {
                 Request::Deploy(input, options) => {
-                    let rules = Arc::new(Rules::clone(&input.rules).with_masks_of(&*self.rules()?));
+                    let rules = Rules::clone(&input.rules).with_masks_of(&self.rules()?);
                     (rules, self.members(&intent.manifests, options).await?, None)
                 }
                 Request::Delete(options) => {
@@ -34,8 +37,13 @@ impl Observer {
                 }
             })
         };
-        let (found, clusters) = tokio::join!(search, cluster_ids(&store, !options.expected_digests.is_empty()));
-        let (rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
+        let (found, clusters, reporting) = tokio::join!(
+            search,
+            cluster_ids(&store, !options.expected_digests.is_empty()),
+            Self::reporting(&store, &served, if options.wait { &declared } else { &nowhere }, &intent.manifests),
+        );
+        let (mut rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
+        rules.reporting = reporting;
         self.tell_apart(&mut membership, &survey.objects).await?;
         let gaps = chain!(self.gaps.clone(), survey.gaps, gaps);
         survey.gaps = inventory.tolerate(gaps, options.ignore_failing_apis).map_err(Error::Unsearchable)?;
@@ -43,12 +51,13 @@ impl Observer {
         survey.gaps.extend(inventory.tolerate(self.unknown.clone(), is_lenient).map_err(Error::Unsearchable)?);
         let (labelled, record) =
             (survey.objects.iter().filter(|one| membership.is_labelled(one)), self.record.as_ref());
+        let handed_over = self.versions_of_donors(intent, &survey).await?;
         Ok(Snapshot {
-            live: labelled.map(|object| (object.id().clone(), object.clone())).collect(),
+            live: labelled.chain(&handed_over).map(|object| (object.id().clone(), object.clone())).collect(),
             app: AppInfo {
                 namespace: self.store.namespace.clone(),
                 membership,
-                rules,
+                rules: Arc::new(rules),
                 record: record.map(|record| record.stored.clone().unwrap_or_else(|| record.to_object(None))),
                 made_by_kapp: record.is_some_and(|record| record.made_by_kapp),
                 deleted_owners: record.map(|record| record.deleted_owners.clone()).unwrap_or_default(),
@@ -62,6 +71,28 @@ impl Observer {
             answers: caller.map(|caller| (Question::Caller, Answer::Caller(caller))).into_iter().collect(),
             now: Timestamp::now(),
         })
+    }
+
+    /// The latest version of each versioned object that is new to the app, if an app that it may take from has one.
+    async fn versions_of_donors(&self, intent: &Intent<'_>, own: &Survey) -> Result<Vec<Object>, Error> {
+        let Some(donors) = intent.request.deploy().map(|options| &options.adopt_from).filter(|names| !names.is_empty())
+        else {
+            return Ok(Vec::new());
+        };
+        let known: HashSet<ObjectId> = own.objects.iter().filter_map(version_of).map(|(id, _)| id).collect();
+        let objects = intent.manifests.iter().map(|one| &one.object);
+        let new =
+            objects.filter(|object| object.has_annotation(VERSIONED) && !known.contains(object.id())).collect_vec();
+        let digests = donors.iter().map(|name| Membership::digest_of(&self.store.namespace, name)).collect();
+        let (selector, places) = (Selector::any_of(keys::APP_DIGEST, digests), Inventory::of(new.iter().copied()));
+        let found = self.list_labelled(&selector, &places, |_| Some(Detail::Full)).await?.objects;
+        let latest = |wanted: &&Object| {
+            let versions = found
+                .iter()
+                .filter_map(|object| Some((version_of(object).filter(|(id, _)| id == wanted.id())?.1, object)));
+            versions.max_by_key(|(number, _)| *number).map(|(_, object)| object.clone())
+        };
+        Ok(new.iter().filter_map(latest).collect())
     }
 
     /// An app without a record gets one, which takes up the label of members whose record was lost.

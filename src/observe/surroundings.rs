@@ -51,9 +51,10 @@ impl Observer {
                 (Query::new(resource, "", detail), reach.everywhere || reach.kinds.contains(&resource.kind));
             if everywhere || (resource.namespaced && !reach.namespaces.is_empty()) {
                 complete.push(resource.kind.clone());
-                searches.push(Search { everywhere, ..Search::new(query, &reach.namespaces) });
+                searches.push(Search { everywhere, is_optional: true, ..Search::new(query, &reach.namespaces) });
             } else if reach.labelled && !resource.namespaced {
-                searches.push(Search::new(query.labelled(&membership.selector), &reach.namespaces));
+                let search = Search::new(query.labelled(&membership.selector), &reach.namespaces);
+                searches.push(Search { is_optional: true, ..search });
             }
         }
         let could_be_reached = |object: &Object| {
@@ -63,7 +64,7 @@ impl Observer {
                 || object.kind().is_custom()
                 || membership.is_labelled(object)
         };
-        let mut survey = self.store.cluster.search(searches, &could_be_reached).await?;
+        let mut survey = self.search_keeping(searches, &could_be_reached).await?;
         let has_gap =
             |kind: &GroupKind| survey.gaps.iter().any(|gap| gap.kind == *kind && gap.extent != Extent::OtherNamespaces);
         survey.complete = complete.into_iter().filter(|kind| !has_gap(kind)).collect();

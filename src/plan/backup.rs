@@ -17,7 +17,6 @@ use crate::setting::RESTORE;
 /// Annotations that tie an object to the cluster that it is in.
 const BOUND_ANNOTATIONS: &[&str] = &[
     "deployment.kubernetes.io/revision",
-    keys::ACCOUNT_UID,
     "pv.kubernetes.io/bind-completed",
     "pv.kubernetes.io/bound-by-controller",
     "volume.kubernetes.io/selected-node",
@@ -154,7 +153,10 @@ fn clean(live: &Object, declared: &Value, keeps_volume: bool) -> Value {
         kinds::PV => {
             ["uid", "resourceVersion"].iter().for_each(|field| _ = take(&mut value, &["spec", "claimRef", field]))
         }
-        kinds::SECRET if live.value()["type"] == keys::TOKEN_TYPE => remove(&["data"]),
+        kinds::SECRET if live.value()["type"] == keys::TOKEN_TYPE => {
+            take(&mut value, &["data"]);
+            take(&mut value, &["metadata", "annotations", keys::ACCOUNT_UID]);
+        }
         _ => {}
     }
     strip_nested_labels(&mut value);

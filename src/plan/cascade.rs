@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 
+use super::dependents::stands_alone;
 use super::volumes::is_made_by;
 use super::{AppInfo, Plan};
-use crate::object::{Gap, Object, ObjectId, OwnerRef, Survey, keys, kinds};
-use crate::rules::marks::is_protected;
+use crate::object::{Gap, GroupKind, Object, ObjectId, OwnerRef, Survey, keys, kinds};
+use crate::rules::marks::{Occasion, is_protected, release_reason};
 
 /// An object that goes, and the one that takes it along.
 #[derive(Clone, Copy)]
@@ -57,6 +58,8 @@ impl<'a> OwnerGraph<'a> {
             .filter(|object| object.is(kinds::SERVICE))
             .map(|service| ((service.namespace(), service.name()), service.uid()))
             .collect();
+        let custom = survey.objects.iter().filter(|object| object.kind().is_custom());
+        let custom: HashMap<&ObjectId, &str> = custom.map(|object| (object.id(), object.uid())).collect();
         let is_openshifts = |object: &Object| ["openshift-service-ca.crt", "system:deployers"].contains(&object.name());
         let is_openshift = survey.objects.iter().any(is_openshifts);
         let by_uid = survey.objects.iter().map(|object| (object.uid(), object)).collect();
@@ -67,6 +70,12 @@ impl<'a> OwnerGraph<'a> {
             object.owners().for_each(|owner| owners.children.entry(owner.uid).or_default().push(object));
             let principal = if object.is(kinds::ENDPOINTS) {
                 services.get(&(object.namespace(), object.name())).copied()
+            } else if let Some(group) = object.kind().group.strip_prefix("crd.") {
+                // An aggregated API may store each object as a custom resource with a UID of its own, as Calico's does.
+                let id = |name| ObjectId::new(GroupKind::new(group, &object.kind().kind), object.namespace(), name);
+                [Some(object.name()), object.name().strip_prefix("default.")]
+                    .into_iter()
+                    .find_map(|name| custom.get(&id(name?)).copied())
             } else {
                 object
                     .annotation(keys::ACCOUNT_UID)
@@ -229,12 +238,16 @@ impl<'a> Walk<'_, 'a> {
             let list = if is_companion { &mut self.found.held } else { &mut self.found.detached };
             return list.push(link);
         }
-        // A retention policy is the manifest's own word on a StatefulSet's claims.
-        let is_retained_claim = object.is(kinds::PVC) && link.parent.is(kinds::STATEFUL_SET);
-        let controlled = is_companion || is_retained_claim || object.owners().any(|owner| owner.controller);
+        // A retention policy, or an ephemeral volume, is the manifest's own word on a claim, unless a mark contradicts it.
+        let is_meant = is_companion
+            || (object.is(kinds::PVC)
+                && link.parent.is_any(&[kinds::STATEFUL_SET, kinds::POD])
+                && release_reason(object, Occasion::Delete) == Ok(None));
+        let membership = &self.app.membership;
+        let follows = if is_meant { !membership.is_another_apps(object) } else { !stands_alone(object, membership) };
         let fate = if self.approved.contains(object.uid()) {
             Fate::Planned
-        } else if controlled && !self.app.membership.is_another_apps(object) {
+        } else if follows {
             parent_fate
         } else if self.is_expendable(object) {
             Fate::Expendable

@@ -146,7 +146,7 @@ impl Wait {
 pub struct Cause {
     /// The object whose deletion or update takes it along. `None` if its owner is already gone.
     pub root: Option<Object>,
-    /// Nothing in the app controls it.
+    /// It is more than a dependent: it holds data or other objects, or someone else wrote it, or nothing of the app owns it.
     pub collateral: bool,
     /// The UID of its direct owner or container.
     pub(crate) parent: String,
@@ -170,6 +170,7 @@ pub struct Volume {
     pub name: Option<String>,
     /// `Delete` or `Retain`, once the plan has updated it. `None` if there is no volume or it cannot be read.
     pub reclaim_policy: Option<String>,
+    pub(super) object: Option<Object>,
 }
 
 /// Where a removal departs from the usual order.
@@ -255,12 +256,12 @@ impl Change {
         name.replace('-', " ")
     }
 
-    /// Whether it goes because a member that controls it goes.
+    /// Whether it goes because its owner does, and is of no account by itself.
     pub fn is_dependent(&self) -> bool {
         self.cause().is_some_and(|cause| !cause.collateral)
     }
 
-    /// Whether it goes although nothing in the app controls it.
+    /// Whether it goes although it is neither the app's nor a dependent.
     pub fn is_collateral(&self) -> bool {
         self.cause().is_some_and(|cause| cause.collateral)
     }

@@ -7,6 +7,7 @@ use json_patch::PatchOperation;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::dependents::stands_alone;
 use super::fields::Ownership;
 use super::{Action, Change, Plan};
 use crate::diff::{strip_nested_labels, visible};
@@ -44,13 +45,14 @@ impl Plan {
         json!([self.app.membership.digest, self.app.is_being_deleted]).to_string()
     }
 
-    /// Collateral whose controller goes too comes and goes as a dependent does.
+    /// What collateral owns comes and goes as a dependent does.
     pub(super) fn counted(&self) -> impl Iterator<Item = &Change> {
         let deleted: HashSet<&str> = self.changes.iter().filter_map(Change::deleted).map(Object::uid).collect();
         self.changes.iter().filter(move |change| match change.cause() {
             None => !matches!(change.action, Action::Await(_)),
             Some(cause) => {
-                let follows = change.object.owners().any(|owner| owner.controller && deleted.contains(owner.uid));
+                let follows = change.object.owners().any(|owner| deleted.contains(owner.uid))
+                    && !stands_alone(&change.object, &self.app.membership);
                 must_be_shown(&change.object) || (cause.collateral && !follows)
             }
         })

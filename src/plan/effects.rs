@@ -8,7 +8,7 @@ use super::uses::{claims_of, ordinals};
 use super::{Action, Cause, Change, Manifest, Question, Snapshot, Unplanned, Wait};
 use crate::error::{Error, Problem};
 use crate::object::json::text;
-use crate::object::{Object, ObjectId, OwnerRef, kinds};
+use crate::object::{Object, ObjectId, OwnerRef, keys, kinds};
 
 /// The claims or the volume that Kubernetes deletes if `before` becomes `after`.
 pub(super) fn destroyed_by(before: &Object, after: &Object) -> Vec<ObjectId> {
@@ -75,14 +75,19 @@ pub(super) fn dangling_references(
         let OwnerRef { kind, name, uid, .. } = owner;
         let message = format!(
             "{field} names {kind} '{name}' with UID {uid}, which {fault}. Kubernetes deletes an object whose reference \
-             leads nowhere: remove the reference from the manifest"
+             leads nowhere: correct the reference, or remove it from the manifest"
         );
         Ok(manifests.iter().find(|one| one.object.id() == change.object.id()).map(|one| one.problem(message)))
     };
     let is_written =
         |change: &&Change| matches!(change.action, Action::Create(_) | Action::Update(_) | Action::Replace(_));
     let checks = changes.iter().filter(is_written).flat_map(|change| {
-        references(&change.object).map(move |(field, namespace, owner)| check(change, field, namespace, owner))
+        // An apply keeps the UID that Kubernetes gave a volume's claimRef, whatever name the manifest puts beside it.
+        let moved = change
+            .applied_update()
+            .filter(|update| update.before.spec()["claimRef"] != update.after.spec()["claimRef"]);
+        references(moved.map_or(&change.object, |update| &update.after))
+            .map(move |(field, namespace, owner)| check(change, field, namespace, owner))
     });
     Ok(gather(checks)?.into_iter().flatten().collect())
 }
@@ -95,5 +100,14 @@ fn references(object: &Object) -> impl Iterator<Item = (&'static str, &str, Owne
         let owner = OwnerRef { uid, name: text(&claim["name"]), kind: kinds::PVC.into(), controller: false };
         ("spec.claimRef", text(&claim["namespace"]), owner)
     });
-    object.owners().map(|owner| ("metadata.ownerReferences", object.namespace(), owner)).chain(claim)
+    let account =
+        object.annotation(keys::ACCOUNT_UID).filter(|_| object.value()["type"] == keys::TOKEN_TYPE).map(|uid| {
+            let name = object.annotation("kubernetes.io/service-account.name").unwrap_or_default();
+            (
+                keys::ACCOUNT_UID,
+                object.namespace(),
+                OwnerRef { uid, name, kind: kinds::SERVICE_ACCOUNT.into(), controller: false },
+            )
+        });
+    object.owners().map(|owner| ("metadata.ownerReferences", object.namespace(), owner)).chain(claim).chain(account)
 }

@@ -6,33 +6,46 @@ use itertools::Itertools;
 
 use super::select::Selection;
 use super::uses::required_by;
-use super::versioned::is_version;
+use super::versioned::version_of;
 use super::{Action, Change, DeployOptions, Input, Plan, Request, Snapshot};
 use crate::error::{Ground, Refusal, abridged};
 use crate::object::{Object, ObjectId, kinds};
+use crate::rules::Consent;
 use crate::rules::marks::is_protected;
 
 pub(super) fn refusals(plan: &Plan, request: &Request, selection: &Selection, snapshot: &Snapshot) -> Vec<Refusal> {
-    let mut refusals = protected(plan);
+    let mut refusals = protected(plan, selection);
     if let Request::Deploy(input, options) = request {
         refusals.extend(empty_files(plan, selection, input, options));
+    }
+    if request.deploy().is_some() || request.options().group.is_deployed {
         refusals.extend(in_use(plan, selection, snapshot));
-        refusals.extend(data_loss(plan, options));
+        refusals.extend(data_loss(plan, request.options().consent));
     }
     refusals
 }
 
-fn protected(plan: &Plan) -> Vec<Refusal> {
-    // The object of a replace is its manifest.
+fn protected(plan: &Plan, selection: &Selection) -> Vec<Refusal> {
+    let declared: HashSet<&ObjectId> =
+        selection.input.iter().filter(|object| is_protected(object)).map(Object::id).collect();
     let offends =
-        |change: &&Change| change.deleted().is_some_and(|live| is_protected(live) || is_protected(&change.object));
+        |change: &&Change| change.deleted().is_some_and(|live| is_protected(live) || declared.contains(live.id()));
+    let reclaimed = plan.changes.iter().filter(|change| change.object.is(kinds::PVC)).filter_map(|change| {
+        let volume = plan.volume(change).filter(|volume| !volume.is_retained())?.object.clone()?;
+        (is_protected(&volume) || declared.contains(volume.id()))
+            .then(|| Refusal::new(Ground::Protected, &change.object, vec![volume]))
+    });
     let record = plan.app.record.iter().filter(|record| plan.app.is_being_deleted && is_protected(record));
     let record = record.map(|record| Refusal::new(Ground::Protected, record, Vec::new()));
-    by_root(&Ground::Protected, plan.changes.iter().filter(offends)).into_iter().chain(record).collect()
+    by_root(&Ground::Protected, plan.changes.iter().filter(offends))
+        .into_iter()
+        .chain(reclaimed)
+        .chain(record)
+        .collect()
 }
 
-fn data_loss(plan: &Plan, options: &DeployOptions) -> Vec<Refusal> {
-    if options.changes.consent.volumes || plan.volumes.is_empty() {
+fn data_loss(plan: &Plan, consent: Consent) -> Vec<Refusal> {
+    if consent.volumes || plan.volumes.is_empty() {
         return Vec::new();
     }
     let by_uid: HashMap<&str, &Change> =
@@ -76,10 +89,8 @@ fn empty_files(plan: &Plan, selection: &Selection, input: &Input, options: &Depl
         return Vec::new();
     }
     let ground = Ground::EmptyFile(abridged(&input.empty_files, 10).join(", "));
-    let series = |object: &Object| {
-        Some((object.kind().clone(), object.namespace().to_owned(), object.name().rsplit_once("-ver-")?.0.to_owned()))
-    };
-    let continued: HashSet<_> = selection.input.iter().filter(|object| is_version(object)).filter_map(series).collect();
+    let series = |object: &Object| version_of(object).map(|(id, _)| id);
+    let continued: HashSet<ObjectId> = selection.input.iter().filter_map(series).collect();
     let is_pruned = |change: &&Change| {
         matches!(change.action, Action::Delete(_) | Action::Orphan(_))
             && series(&change.object).is_none_or(|series| !continued.contains(&series))

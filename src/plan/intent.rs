@@ -71,7 +71,7 @@ impl<'a> Intent<'a> {
         let mut intent = Self { request, manifests: Vec::new(), problems: Vec::new(), catalog: served.clone() };
         if let Request::Deploy(input, options) = request {
             let objects = input.objects();
-            let earlier = options.changes.group.earlier.iter().map(|change| &change.object);
+            let earlier = options.changes.group.earlier_writes().map(|change| &change.object);
             earlier
                 .chain(objects.iter().map(|(object, _)| object))
                 .for_each(|object| intent.catalog.add_definition(object));
@@ -120,7 +120,7 @@ impl Preparer<'_> {
             if object.is(kinds::SECRET) && !secret::has_plain_name(object.value()) {
                 problems.push(
                     Problem::new(
-                        "a Secret's name or namespace has a space in it: check the indentation of the next line",
+                        "a Secret's name or namespace has a space, ':' or '=' in it: check the indentation of the next line",
                     )
                     .at(&origin),
                 );
@@ -131,7 +131,8 @@ impl Preparer<'_> {
             {
                 Ok((restore, directives)) => Manifest { object, origin, directives, restore: restore.map(Arc::new) },
                 Err(message) => {
-                    problems.push(Problem::about(&object, message).at(&origin));
+                    let may_pass = self.catalog.resource_of(&object).is_none();
+                    problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
                     continue;
                 }
             };

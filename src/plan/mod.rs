@@ -6,6 +6,7 @@ pub(crate) mod cascade;
 mod change;
 mod compare;
 mod crd_safety;
+mod dependents;
 mod digest;
 mod drawing;
 mod effects;
@@ -62,6 +63,7 @@ pub(crate) use shown::shown_yaml;
 pub(crate) use snapshot::{
     Answer, AppInfo, Approval, Caller, KnownApp, LiveObjects, Preview, Question, Snapshot, Unplanned,
 };
+pub(crate) use versioned::version_of;
 
 use crate::error::Refusal;
 use crate::object::{Catalog, Gap, Inventory, Object};
@@ -93,6 +95,8 @@ pub struct Plan {
     pub(crate) leaving: Vec<Object>,
     /// The UIDs of the labelled objects that planning saw and does not delete.
     staying: HashSet<String>,
+    /// The custom resources that planning saw, by UID. A narrower search may show one at another address.
+    addresses: HashMap<String, Object>,
     awaits_dependents: bool,
     review: review::Review,
     /// By the UID of the claim or volume that goes.
@@ -118,6 +122,7 @@ impl Plan {
             inventory_after: Inventory::default(),
             leaving: Vec::new(),
             staying: HashSet::new(),
+            addresses: HashMap::new(),
             awaits_dependents: true,
             review: review::Review::NotNeeded,
             volumes: HashMap::new(),
@@ -148,12 +153,12 @@ impl Plan {
         changes
     }
 
-    /// What goes because a member that controls it goes.
+    /// What goes because its owner does.
     pub fn dependents(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.is_dependent())
     }
 
-    /// What goes although it is neither the app's nor controlled by it.
+    /// What goes although it is neither the app's nor a dependent.
     pub fn collateral(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.is_collateral())
     }

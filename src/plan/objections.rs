@@ -54,6 +54,7 @@ impl<'a> Fixes<'a> {
         Ok(match error.kind {
             _ if self.redefined.iter().any(|crd| crd.contains(object)) => true,
             ApiErrorKind::WebhookDown => true,
+            _ if error.has(Reason::NoDryRun) => true,
             // A conversion webhook or an aggregated API may be what the plan repairs.
             ApiErrorKind::Unavailable | ApiErrorKind::Throttled => self.excuses_rights || object.kind().is_custom(),
             ApiErrorKind::NotFound if error.has(Reason::NamespaceMissing) => writes(&[kinds::NAMESPACE]),

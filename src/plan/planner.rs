@@ -26,7 +26,9 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(intent: Intent<'a>, snapshot: Snapshot) -> Self {
+    pub fn new(intent: Intent<'a>, mut snapshot: Snapshot) -> Self {
+        let taken = intent.request.options().group.taken();
+        snapshot.live.retain(|_, object| !taken.contains(object.uid()));
         Self { intent, snapshot, selection: None, comparisons: Vec::new() }
     }
 
@@ -51,6 +53,7 @@ impl<'a> Planner<'a> {
             None if reach == Reach::default() => &Survey::default(),
             None => ask!(snapshot, Question::Surroundings(reach) => Survey),
         };
+        let survey = &*survey.without(&request.options().group.deleted());
         let Removal { changes: removals, kept, refusals, warnings: consequences } =
             Remover::new(request, snapshot, survey, selection, &changes).plan()?;
         changes.extend(removals);
@@ -73,6 +76,12 @@ impl<'a> Planner<'a> {
             warnings: [consequences, misspelt, warnings].concat(),
             unsearched: snapshot.survey.gaps.iter().chain(&survey.gaps).unique().cloned().collect(),
             inventory: snapshot.inventory.clone(),
+            addresses: survey
+                .objects
+                .iter()
+                .filter(|one| one.kind().is_custom())
+                .map(|one| (one.uid().to_owned(), one.clone()))
+                .collect(),
             leaving: selection.leaving.clone(),
             ..Plan::new(changes, &snapshot.app, &intent.catalog)
         };

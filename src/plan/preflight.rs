@@ -81,7 +81,7 @@ pub(super) fn record_problems(
         object.namespace() == namespace || (object.is(kinds::NAMESPACE) && object.name() == namespace)
     };
     if record.uid().is_empty()
-        && !input.iter().chain(options.changes.group.earlier.iter().map(|change| &change.object)).any(tells)
+        && !input.iter().chain(options.changes.group.earlier_writes().map(|change| &change.object)).any(tells)
         && snapshot.try_get(kinds::NAMESPACE, namespace)? == Some(None)
     {
         problems.push(Problem::new(format!(

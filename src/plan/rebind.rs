@@ -18,9 +18,9 @@ pub(super) fn volumes(selection: &Selection, snapshot: &Snapshot) -> Result<Vec<
         Ok(rebind(one, &claim, selection, snapshot)?.map_err(|obstacle| {
             let (volume, ObjectId { namespace, name, .. }) = (one.object.name(), &claim);
             one.problem(format!(
-                "it held the data of claim {name} in namespace {namespace}, and cannot be bound again: {obstacle}. Have someone \
-                 remove spec.claimRef.uid from volume {volume}, and then take this document out of the backup. For an empty \
-                 volume instead, take out this document and the claim's spec.volumeName"
+                "it held the data of claim {name} in namespace {namespace}, and cannot be bound again: {obstacle}. If volume \
+                 {volume} was deleted with its claim, take this document and the claim's spec.volumeName out of the backup. If \
+                 it was retained, have someone remove its spec.claimRef.uid, and then take out only this document"
             ))
         }))
     }))?;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::cascade::{OwnerGraph, hiding_gaps};
+use super::dependents::stands_alone;
 use super::digest::must_be_shown;
 use super::effects::{destroyed_by, is_retained};
 use super::fields::Ownership;
@@ -96,6 +97,11 @@ impl Plan {
         survey: &Survey,
         mut approved: HashSet<&str>,
     ) -> Result<(), Surprise> {
+        let mut survey = survey.clone();
+        survey.objects.retain(|object| {
+            self.addresses.get(object.uid()).is_none_or(|seen| seen.namespace() == object.namespace())
+        });
+        let survey = &survey;
         let is_another_apps = |object: &&Object| self.app.membership.is_another_apps(object);
         let deleted = self.changes.iter().filter_map(Change::deleted).collect_vec();
         // A member that another app has taken is spared by its own step, but not by its Namespace's.
@@ -115,7 +121,8 @@ impl Plan {
         let detaching: HashSet<&str> = detaching.map(|change| change.object.uid()).collect();
         let detached = cascade.detached.iter().filter(|link| !detaching.contains(link.object.uid()));
         let new = cascade.dependents.iter().filter(|link| !approved.contains(link.object.uid()));
-        let dependents = new.filter(|link| must_be_shown(link.object));
+        let dependents =
+            new.filter(|link| must_be_shown(link.object) && (is_protected(link.object) || !link.parent.is(kinds::POD)));
         let unannounced = itertools::chain!(&cascade.collateral, &cascade.held, detached, dependents)
             .filter(|link| !link.object.is_terminating() && roots.iter().any(|root| root.uid() == link.root.uid()))
             .map(|link| (link.object.clone(), link.root.clone()))
@@ -180,7 +187,8 @@ impl Plan {
         let stays = |uid: &str| self.staying.contains(uid) || (planned.contains(uid) && !approved.contains(uid));
         let goes = |object: &&Object| {
             self.awaits_dependents
-                && object.owners().any(|owner| owner.controller)
+                && object.has_owners()
+                && !stands_alone(object, &self.app.membership)
                 && !object.owners().any(|owner| stays(owner.uid))
         };
         let late = self.unplanned(found).filter(goes).map(|object| {

@@ -68,8 +68,10 @@ fn check_layout(secret: &Value) -> Result<(), String> {
     };
     let is_owner = |owner: &Value| {
         owner.is_object()
-            && entries(owner)
-                .all(|(key, value)| OWNER.contains(&key.as_str()) && (value.is_boolean() || is_word(value)))
+            && entries(owner).all(|(key, value)| {
+                OWNER.contains(&key.as_str())
+                    && (value.is_boolean() || is_word(value) || (key == "name" && value.is_string()))
+            })
     };
     let is_map = |map: &Value| {
         (map.is_null() || map.is_object())
@@ -97,7 +99,10 @@ fn check_layout(secret: &Value) -> Result<(), String> {
 }
 
 fn is_word(value: &Value) -> bool {
-    value.is_null() || value.as_str().is_some_and(|word| !word.contains(char::is_whitespace))
+    value.is_null()
+        || value
+            .as_str()
+            .is_some_and(|word| !word.contains(|character: char| character.is_whitespace() || ":=".contains(character)))
 }
 
 fn is_key(key: &str) -> bool {

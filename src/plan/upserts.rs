@@ -59,7 +59,7 @@ impl Upserts {
         let changes = comparisons.iter().filter_map(|comparison| comparison.change.as_ref());
         let writes = changes.filter(|change| !matches!(change.action, Action::Await(_))).collect_vec();
         let prunes_first = prunes_first(&writes, options, selection, snapshot);
-        let writes = writes.into_iter().chain(&options.changes.group.earlier).collect_vec();
+        let writes = writes.into_iter().chain(options.changes.group.earlier_writes()).collect_vec();
         let fixes = Fixes::among(&writes, snapshot, prunes_first, options.preview || checks_rights);
         let mut upserts = Self { checks, ..Self::default() };
         let mut problems = intent.problems.clone();
@@ -67,9 +67,8 @@ impl Upserts {
             let change = finish(one, comparison, adoption.and_then(Result::ok), upserts.changes.len());
             let change = change.filter(|change| passes_diff_filter(change, options));
             match &comparison.objection {
-                Some(error) if !fixes.may_overcome(error, &one.object)? => {
-                    problems.push(one.problem(explain(error, &one.object)))
-                }
+                Some(error) if !fixes.may_overcome(error, &one.object)? => problems
+                    .push(Problem { may_pass: !error.is_schema_error(), ..one.problem(explain(error, &one.object)) }),
                 Some(error) if checks_rights && change.is_some() && error.has(Reason::Escalation) => {
                     upserts.failed_checks.push(preflight::failed(
                         Preflight::PermissionValidation,

@@ -95,10 +95,14 @@ pub(super) fn resolve(
     Ok(versions)
 }
 
-/// Whether it is one version of a versioned object.
+/// Of one version of a versioned object, the name in its manifest and its number.
+pub(crate) fn version_of(object: &Object) -> Option<(ObjectId, u32)> {
+    let (name, number) = object.name().rsplit_once("-ver-").filter(|_| object.has_annotation(VERSIONED))?;
+    Some((ObjectId { name: name.to_owned(), ..object.id().clone() }, number.parse().ok()?))
+}
+
 pub(super) fn is_version(object: &Object) -> bool {
-    object.has_annotation(VERSIONED)
-        && object.name().rsplit_once("-ver-").is_some_and(|(_, number)| number.parse::<u32>().is_ok())
+    version_of(object).is_some()
 }
 
 fn for_comparison(previous: &Object, next: &Object) -> Object {

@@ -48,7 +48,7 @@ pub(super) fn behind(changes: &[Change], snapshot: &Snapshot) -> Result<HashMap<
             None => None,
         };
         let reclaim_policy = volume.map(|volume| reclaim_policy(volume).to_owned());
-        Ok((object.uid().to_owned(), Volume { name: name.map(str::to_owned), reclaim_policy }))
+        Ok((object.uid().to_owned(), Volume { name: name.map(str::to_owned), reclaim_policy, object: volume.cloned() }))
     };
     let storage = changes.iter().filter_map(Change::deleted).filter(|object| object.is_any(kinds::STORAGE));
     Ok(gather(storage.map(describe))?.into_iter().collect())

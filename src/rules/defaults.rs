@@ -51,6 +51,13 @@ pub fn default_config() -> Value {
             {"resourceMatchers": of_kinds(&[("", "Event"), ("events.k8s.io", "Event"), ("coordination.k8s.io", "Lease")])},
             {"resourceMatchers": PER_NAMESPACE.map(|(kind, name)| json!({"kindNameMatcher": {"kind": kind, "name": name}}))},
             {"resourceMatchers": OPENSHIFT_PULL_SECRETS.map(annotated)},
+            {"resourceMatchers": of_kinds(REPORTS)},
+            {"resourceMatchers": [{"kindNameMatcher": {"kind": "ResourceQuota", "name": "gke-resource-quotas"}}]},
+            {"resourceMatchers": DERIVED.iter().map(derived).collect::<Value>()},
+            {"resourceMatchers": [{"andMatcher": {"matchers": [
+                {"anyMatcher": {"matchers": (["np-default", "np-default-allow-all", "hn-nodes"].map(|name| json!({"kindNameMatcher": {"kind": "NetworkPolicy", "name": name}})))}},
+                labelled("cattle.io/creator"),
+            ]}}]},
         ],
     })
 }
@@ -71,6 +78,40 @@ pub(super) const PER_NAMESPACE: [(&str, &str); 8] = [
 
 const OPENSHIFT_PULL_SECRETS: [&str; 2] =
     ["openshift.io/internal-registry-auth-token.service-account", "openshift.io/token-secret.name"];
+
+/// What policy engines and scanners write about other objects. Some have no owner at first.
+const REPORTS: &[Kind] =
+    &[("wgpolicyk8s.io", "PolicyReport"), ("openreports.io", "Report"), ("reports.kyverno.io", "EphemeralReport")];
+
+const POLICIES: &[Kind] =
+    &[kinds::NETWORK_POLICY, kinds::RESOURCE_QUOTA, kinds::LIMIT_RANGE, kinds::ROLE, kinds::ROLE_BINDING];
+
+/// What add-ons derive from something that lives elsewhere: the kinds, and the labels or annotations of which one marks it.
+const DERIVED: &[(&[Kind], &[&str])] = &[
+    (
+        &[kinds::ROLE_BINDING],
+        &[
+            "authz.cluster.cattle.io/rtb-owner-updated",
+            "authz.cluster.cattle.io/rtb-owner",
+            "management.cattle.io/roletemplate-aggregation",
+        ],
+    ),
+    (&[kinds::RESOURCE_QUOTA, kinds::LIMIT_RANGE], &["resourcequota.management.cattle.io/default-resource-quota"]),
+    (&[kinds::SECRET], &["management.cattle.io/project-scoped-secret-copy"]),
+    (
+        &[("elbv2.k8s.aws", "TargetGroupBinding")],
+        &[
+            "ingress.k8s.aws/stack",
+            "ingress.k8s.aws/stack-name",
+            "service.k8s.aws/stack-name",
+            "gateway.k8s.aws.alb/stack-name",
+            "gateway.k8s.aws.nlb/stack-name",
+        ],
+    ),
+    (&[kinds::CONFIG_MAP, kinds::SECRET], &["trust.cert-manager.io/bundle", "hnc.x-k8s.io/inherited-from"]),
+    (POLICIES, &["generate.kyverno.io/policy-name", "hnc.x-k8s.io/inherited-from"]),
+    (&[("operators.coreos.com", "ClusterServiceVersion"), kinds::ROLE, kinds::ROLE_BINDING], &["olm.copiedFrom"]),
+];
 
 /// The places that refer to an object of one kind. `a|b` stands for both keys, `*` for every element.
 struct Uses {
@@ -172,4 +213,13 @@ fn of_kinds(kinds: &[Kind]) -> Value {
 
 fn annotated(key: &str) -> Value {
     json!({"hasAnnotationMatcher": {"keys": [key]}})
+}
+
+fn labelled(key: &str) -> Value {
+    json!({"hasLabelMatcher": {"keys": [key]}})
+}
+
+fn derived((kinds, keys): &(&[Kind], &[&str])) -> Value {
+    let marks: Value = keys.iter().flat_map(|key| [labelled(key), annotated(key)]).collect();
+    json!({"andMatcher": {"matchers": [{"anyMatcher": {"matchers": of_kinds(kinds)}}, {"anyMatcher": {"matchers": marks}}]}})
 }

@@ -47,6 +47,11 @@ pub(crate) fn release_reason(object: &Object, occasion: Occasion) -> Result<Opti
     Ok(MARKS.iter().find(holds).map(|(key, item, _)| format!("it has the mark {key}: {item}")))
 }
 
+/// The annotations that keep an object.
+pub(crate) fn keys() -> impl Iterator<Item = &'static str> {
+    MARKS.iter().map(|(key, ..)| *key).chain([PROTECT, DELETE_STRATEGY])
+}
+
 /// Any value but `false` protects, so that a slip in one destroys nothing.
 pub(crate) fn is_protected(object: &Object) -> bool {
     // A workload's annotations are copied to its revisions, and stay there when they are taken off the workload.

@@ -46,6 +46,8 @@ enum Matcher {
     KindName { kind: String, name: String },
     #[serde(rename = "hasAnnotationMatcher")]
     HasAnnotation { keys: Vec<String> },
+    #[serde(rename = "hasLabelMatcher")]
+    HasLabel { keys: Vec<String> },
     #[serde(rename = "hasNamespaceMatcher")]
     HasNamespace {
         #[serde(default)]
@@ -72,6 +74,7 @@ impl Matcher {
             }
             Self::KindName { kind, name } => is_kind(kind) && object.name() == name,
             Self::HasAnnotation { keys } => keys.iter().all(|key| object.has_annotation(key)),
+            Self::HasLabel { keys } => keys.iter().all(|key| object.label(key).is_some()),
             Self::HasNamespace { names } if names.is_empty() => !object.namespace().is_empty(),
             Self::HasNamespace { names } => names.iter().any(|name| name == object.namespace()),
             Self::EmptyField { path } => {

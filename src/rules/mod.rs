@@ -9,6 +9,7 @@ mod matcher;
 mod misspelling;
 mod ordering;
 mod path;
+mod reporting;
 mod spelling;
 
 pub use annotations::{Collateral, Consent, UpdateStrategy};
@@ -19,6 +20,7 @@ use itertools::Itertools;
 pub(crate) use misspelling::misspellings;
 pub(crate) use ordering::{ChangeRule, Side};
 pub(crate) use path::{Location, Path};
+pub(crate) use reporting::Reporting;
 use serde_json::{Value, json};
 
 use crate::object::Object;
@@ -38,12 +40,17 @@ const REMEMBERED_SECTIONS: &[&str] =
 pub struct Rules {
     config: Config,
     remembered: Vec<Value>,
+    pub(crate) reporting: Reporting,
 }
 
 impl Rules {
     pub(crate) fn built_in() -> Self {
         // A unit test holds the defaults to being valid.
-        Self { config: Config::parse(default_config()).unwrap_or_default(), remembered: Vec::new() }
+        Self {
+            config: Config::parse(default_config()).unwrap_or_default(),
+            remembered: Vec::new(),
+            reporting: Reporting::default(),
+        }
     }
 
     pub(crate) fn is_config(document: &Value) -> bool {

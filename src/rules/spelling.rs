@@ -7,7 +7,7 @@ const FIELD_NAMES: &str = "additionalLabels affectedResources allIndexes allMatc
     apiGroupKindMatcher apiVersion apiVersionKindMatcher changeGroupBindings changeRuleBindings conditionMatchers config \
     createdAtAfterTime createdAtBeforeTime customResourceMatcher diffAgainstExistingFieldExclusionRules \
     diffAgainstLastAppliedFieldExclusionRules diffMaskRules emptyFieldMatcher existingResource expendableResources \
-    failure hasAnnotationMatcher hasNamespaceMatcher ignoreIfCyclical index isDefault keys kind kindNameMatcher \
+    failure hasAnnotationMatcher hasLabelMatcher hasNamespaceMatcher ignoreIfCyclical index isDefault keys kind kindNameMatcher \
     kindNames kindNamespaceNameMatcher kindNamespaces kindNsNames kinds labelScopingRules labels matcher matchers \
     minimumRequiredVersion name nameKey names namespace namespaces newResource not notMatcher objectReferences ops or \
     ownershipLabelRules path paths preflightRules rebaseRules regex resource resourceMatchers rules sources status \

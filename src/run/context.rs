@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -95,6 +96,8 @@ pub(crate) struct Run<'a> {
     pub(super) gone: Vec<CancellationToken>,
     /// The change that deletes each UID.
     pub(super) deletions: HashMap<&'a str, usize>,
+    /// How many objects of each kind the plan deletes in each namespace.
+    pub(super) deletion_counts: HashMap<(&'a GroupKind, &'a str), usize>,
     pub(super) done: AtomicUsize,
     /// When planning looked for collateral. `None` once a change has been made, which may itself bring some about.
     surveyed: Mutex<Option<Instant>>,
@@ -119,6 +122,11 @@ impl<'a> Run<'a> {
             progress: plan.changes.iter().map(|_| Mutex::default()).collect(),
             gone: plan.changes.iter().map(|_| CancellationToken::new()).collect(),
             deletions: deletions.collect(),
+            deletion_counts: plan
+                .changes
+                .iter()
+                .filter_map(Change::deleted)
+                .counts_by(|one| (one.kind(), one.namespace())),
             done: AtomicUsize::new(0),
             surveyed: Mutex::new(options.just_planned.then_some(surveyed)),
             moved: Mutex::default(),
@@ -153,7 +161,7 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn observer(&self) -> Observer {
-        Observer::new(self.store, self.plan.catalog.clone())
+        Observer::new(self.store, self.plan.catalog.clone(), &self.plan.inventory)
     }
 
     pub(super) fn warn(&self, warning: String) {

@@ -19,15 +19,18 @@ use crate::status::blockers;
 /// The garbage collector's head start. It can take a minute for a new kind, and never comes once the kind is gone.
 const COLLECTOR_GRACE: Duration = Duration::from_millis(100);
 
+/// Up to this many cluster-scoped objects of a kind get a watch each, since all others of that kind are strangers.
+const FEW_CLUSTER_SCOPED: usize = 4;
+
 impl Run<'_> {
-    /// Without a selector, since an object that loses a label is not gone.
+    /// By namespace or by name. Not by label, since an object that loses a label is not gone.
     pub(super) fn deletion_query(&self, object: &Object) -> Result<Query, ApiError> {
         let has_telling_status = object.kind().is_custom() || object.is(kinds::NAMESPACE);
-        Ok(Query::new(
-            &self.resource(object)?,
-            object.namespace(),
-            if has_telling_status { Detail::Full } else { Detail::Metadata },
-        ))
+        let detail = if has_telling_status { Detail::Full } else { Detail::Metadata };
+        let query = Query::new(&self.resource(object)?, object.namespace(), detail);
+        let neighbours = self.deletion_counts.get(&(object.kind(), object.namespace())).copied().unwrap_or(1);
+        let is_one_of_few = neighbours <= if object.namespace().is_empty() { FEW_CLUSTER_SCOPED } else { 1 };
+        Ok(if is_one_of_few { query.with_field("metadata.name", object.name()) } else { query })
     }
 
     /// Ends when the UID is gone, or turns out to stay. Once a dependent's parent is gone, it deletes the dependent too.

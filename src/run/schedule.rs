@@ -17,7 +17,7 @@ use crate::event::{Event, Tally};
 use crate::plan::Change;
 use crate::plan::graph::{Graph, Node, Phase, Step};
 
-/// How long a run stands still before it looks for the cause, and how often it looks again.
+/// How long a run stands still before it looks for the cause, and the least time until it looks again.
 const DIAGNOSIS_DELAY: Duration = Duration::from_secs(2);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(5);
 /// How long a run that is ending waits for writes in flight, and for its last diagnosis.
@@ -106,7 +106,7 @@ impl<'a, W: Worker> Schedule<'a, W> {
                     if !news.is_empty() {
                         worker.emit(Event::Diagnosed(news));
                     }
-                    (told, next_diagnosis) = (diagnosis, Instant::now() + DIAGNOSIS_INTERVAL);
+                    (told, next_diagnosis) = (diagnosis, Instant::now() + DIAGNOSIS_INTERVAL.max(last_progress.elapsed()));
                 }
                 () = sleep_until(next_diagnosis), if diagnosing.is_empty() => diagnosing.push(worker.diagnose(self.active_changes()).boxed()),
             }

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::Run;
-use super::context::{CONFLICTS_TOLERATED, StepError, guard_for};
-use crate::cluster::{Guard, Mode, Retry};
+use super::context::{CONFLICTS_TOLERATED, StepError};
+use crate::cluster::{Mode, Retry};
 use crate::error::Code;
 use crate::object::{ApiError, ApiErrorKind, Object, kinds};
-use crate::plan::fields::Ownership;
 use crate::plan::{Action, Wait};
 
 /// How long the server may take to honour a CRD or a binding that this run has written.
@@ -50,7 +49,7 @@ impl Run<'_> {
     async fn create_once(&self, index: usize) -> Result<(), StepError> {
         let change = self.change(index);
         let resource = &*self.resource(&change.object)?;
-        let error = match self.write(index, Guard::Absent).await {
+        let error = match self.write(index, None, 0).await {
             Err(error) if error.is(ApiErrorKind::Conflict) => error,
             outcome => return outcome.map_err(StepError::Api),
         };
@@ -58,7 +57,7 @@ impl Run<'_> {
             return Err(ApiError::new(ApiErrorKind::Unavailable, error.message).into());
         };
         if self.plan.may_overwrite(change, &existing) {
-            return Ok(self.prepare_and_write(index, existing, CONFLICTS_TOLERATED).await?);
+            return Ok(self.write(index, Some(&existing), CONFLICTS_TOLERATED).await?);
         }
         Err(overtaken("created by someone else"))
     }
@@ -68,7 +67,7 @@ impl Run<'_> {
         let planned = change.live().unwrap_or(&change.object);
         let mut live = planned.clone();
         for conflicts in 0.. {
-            match self.prepare_and_write(index, live, conflicts).await {
+            match self.write(index, Some(&live), conflicts).await {
                 Err(error) if error.is_stale() && conflicts < 2 * CONFLICTS_TOLERATED => {}
                 outcome => return Ok(outcome?),
             }
@@ -97,19 +96,16 @@ impl Run<'_> {
         Ok(self.amend(&change.object, |live| Some(restore.patch(live, &owners))).await?)
     }
 
-    async fn prepare_and_write(&self, index: usize, mut live: Object, conflicts: usize) -> Result<(), ApiError> {
-        let desired = &self.change(index).object;
-        if let Some(patch) = Ownership::of(&live, desired, &self.plan.rules).preparation() {
-            let (resource, guard) = (self.resource(desired)?, guard_for(&live, conflicts));
-            live = self.cluster.merge(&resource, &live, patch, guard, Mode::Real).await?.object().await?;
-        }
-        self.write(index, guard_for(&live, conflicts)).await
-    }
-
-    async fn write(&self, index: usize, guard: Guard<'_>) -> Result<(), ApiError> {
+    /// Without `live`, it creates the object.
+    async fn write(&self, index: usize, live: Option<&Object>, conflicts: usize) -> Result<(), ApiError> {
         let change = self.change(index);
-        let resource = &*self.resource(&change.object)?;
-        let apply = || self.cluster.apply(resource, &change.object, guard, Mode::Real);
+        let (resource, is_exact) = (&*self.resource(&change.object)?, conflicts < CONFLICTS_TOLERATED);
+        let apply = || async {
+            match live {
+                Some(live) => self.cluster.update(resource, (&change.object, live), &self.plan.rules, is_exact).await,
+                None => self.cluster.create(resource, &change.object, Mode::Real).await,
+            }
+        };
         let mut written = Retry::within(LAG).run(apply, |error| self.plan.may_be_lag(change, error)).await?;
         std::mem::take(&mut written.warnings).into_iter().for_each(|warning| self.warn(warning));
         if change.wait == Wait::Ready {

@@ -29,7 +29,8 @@ impl Run<'_> {
                 catalog.add_definition(crd);
             }
         }
-        let (observer, volumes) = (Observer::new(self.store, catalog), self.plan.retained_volumes());
+        let (observer, volumes) =
+            (Observer::new(self.store, catalog, &self.plan.inventory), self.plan.retained_volumes());
         let volumes =
             volumes.iter().filter_map(|id| Some(self.cluster.get(self.plan.catalog.preferred(&id.kind)?, id)));
         let volumes = try_join_all(volumes);

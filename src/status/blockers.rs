@@ -73,20 +73,24 @@ pub fn holding_back(object: &Object) -> Vec<String> {
         .collect()
 }
 
+/// The status of each container, init containers first.
+pub fn containers(pod: &Object) -> impl Iterator<Item = &serde_json::Value> {
+    ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|field| items(&pod.status()[field]))
+}
+
 /// Why a Pod is not running: an image, a crash, or no node.
 pub fn pod_trouble(pod: &Object) -> Option<String> {
-    let status = pod.status();
-    let mut containers = items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
-    let of_container = containers.find_map(|container| {
+    let of_container = containers(pod).find_map(|container| {
         let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
         let exit_code = ended["exitCode"].as_i64().or(container["lastState"]["terminated"]["exitCode"].as_i64());
         let exit = exit_code.filter(|code| *code != 0).map(|code| format!("exit code {code}")).unwrap_or_default();
-        let state = if waiting.is_object() {
-            waiting
-        } else {
-            Some(ended).filter(|_| ended.is_object() && !exit.is_empty())?
+        let state = match waiting.is_object() {
+            true => waiting,
+            false if exit.is_empty() || container["ready"] == true => return None,
+            false if ended.is_object() => ended,
+            false => &container["lastState"]["terminated"],
         };
-        let parts = [text(&state["reason"]), text(&state["message"]), &exit];
+        let parts = [text(&state["reason"]), &one_line(text(&state["message"])), &exit];
         Some(format!(
             "container {}: {}",
             text(&container["name"]),

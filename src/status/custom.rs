@@ -9,7 +9,7 @@ pub(super) fn is_current(condition: &Condition<'_>, object: &Object) -> bool {
     condition.observed_generation.is_none_or(|observed| Some(observed) >= object.generation())
 }
 
-pub(super) fn by_convention(object: &Object) -> Readiness {
+pub(super) fn by_convention(object: &Object, is_unreported: bool) -> Readiness {
     if object.status()["observedGeneration"].is_i64()
         && let Some(waiting) = unobserved(object)
     {
@@ -26,6 +26,7 @@ pub(super) fn by_convention(object: &Object) -> Readiness {
     match pending {
         Some(condition) if is_current(&condition, object) => Readiness::ongoing(format!("Condition {condition}")),
         Some(condition) => Readiness::ongoing(format!("Condition {} is of an earlier generation", condition.name)),
+        None if is_unreported => Readiness::ongoing("Waiting for its controller to report whether it is ready"),
         None => Readiness::ready(),
     }
 }

@@ -61,7 +61,7 @@ impl Readiness {
         } else if let Some(rule) = rules.wait_rule(object) {
             custom::by_rule(object, rule)
         } else if object.kind().is_custom() {
-            custom::by_convention(object)
+            custom::by_convention(object, rules.reporting.is_awaited(object))
         } else {
             built_in::readiness(object)
         }

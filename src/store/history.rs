@@ -88,7 +88,7 @@ impl Store {
             entry["metadata"]["labels"][keys::CHANGE_APP_NAME] = json!(self.name);
         }
         let (resource, entry) = (config_maps(), Object::new(entry));
-        Self::write(ApiErrorKind::Conflict, || self.cluster.create(&resource, &entry, Mode::Urgent)).await
+        Self::write(ApiErrorKind::Conflict, || self.cluster.post(&resource, &entry, Mode::Urgent)).await
     }
 
     pub async fn close_entry(&self, name: &str, change: &AppChange) -> Result<(), ApiError> {

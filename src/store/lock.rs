@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::Store;
 use super::record::{LOCK, Record, config_maps};
-use crate::cluster::{Detail, Guard, Mode, ObjectState, Query, Retry, Watches};
+use crate::cluster::{Detail, Guard, Lease, Mode, ObjectState, Query, Retry, Watches};
 use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::object::escape::one_line;
@@ -16,11 +16,12 @@ use crate::object::{ApiError, ApiErrorKind, Object, keys, random_suffix};
 use crate::setting::NAMESPACE;
 
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
-/// A lock that has not changed for this long belongs to a run that has died.
+/// A lock that has not changed for this long belongs to a run that has died. Where writes are slow, it lasts longer.
 const LIFETIME: Duration = Duration::from_secs(15);
-/// A holder that cannot renew stops this soon, before anyone else may begin.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(13);
-/// How long a write to the record or the history is tried again, which leaves the time for one more renewal.
+const LONGEST_LIFETIME: Duration = Duration::from_secs(300);
+/// A holder that has not renewed stops writing this long before anyone else may begin.
+const MARGIN: Duration = Duration::from_secs(2);
+/// How long a write to the record or the history is tried again.
 const PATIENCE: Duration = Duration::from_secs(9);
 /// However old the server says a lock is, a live holder gets the time to renew it.
 const LEAST_WAIT: Duration = Duration::from_secs(3);
@@ -31,9 +32,16 @@ struct Claim {
     holder: String,
     id: String,
     renewals: u64,
+    /// How many seconds the holder's last renewal took.
+    latency: u64,
 }
 
 impl Claim {
+    /// One renewal may be on its way while the next is due.
+    fn lifetime(&self) -> Duration {
+        LIFETIME.saturating_add(Duration::from_secs(self.latency).saturating_mul(2)).min(LONGEST_LIFETIME)
+    }
+
     fn on(record: &Object) -> Option<Self> {
         record.annotation(LOCK).map(|claim| serde_json::from_str(claim).unwrap_or_default())
     }
@@ -45,6 +53,7 @@ pub(crate) struct Lock<'a> {
     claim: Claim,
     /// When the last write that renewed it was sent.
     renewed: Instant,
+    lease: Lease,
 }
 
 impl<'a> Lock<'a> {
@@ -53,21 +62,22 @@ impl<'a> Lock<'a> {
         if let Some(stored) = record.stored.as_ref().filter(|_| record.lock().is_some()) {
             app.await_unlocked(stored, patience).await?;
         }
-        let claim = Claim { holder: app.holder.clone(), id: random_suffix() + &random_suffix(), renewals: 0 };
-        let mut lock = Self { app, record, claim, renewed: Instant::now() };
+        let claim = Claim { holder: app.holder.clone(), id: random_suffix() + &random_suffix(), ..Claim::default() };
+        let mut lock = Self { app, record, claim, renewed: Instant::now(), lease: Lease::until(Instant::now()) };
         match lock.store(true).await {
             Err(Error::LockLost(Code::Conflict, _)) => Err(Error::Overtaken),
             outcome => outcome.map(|()| lock),
         }
     }
 
-    /// Does the work while the lock is renewed, with the count of changes that are `done`. If the lock is lost, the work
-    /// is dropped unfinished.
+    /// Does the work while the lock is renewed, with the count of changes that are `done`. While a renewal is late, the
+    /// work's writes wait. If the lock is lost, the work is dropped unfinished.
     pub async fn hold<T>(
         &mut self,
         done: impl Fn() -> usize,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
+        let work = self.lease.guard(work);
         tokio::select! {
             biased;
             lost = self.renew(done) => Err(lost),
@@ -78,20 +88,12 @@ impl<'a> Lock<'a> {
     /// Ends only when the lock is lost. Safe to cancel.
     async fn renew(&mut self, done: impl Fn() -> usize) -> Error {
         loop {
-            sleep(RENEWAL_INTERVAL).await;
+            sleep_until(self.renewed + RENEWAL_INTERVAL).await;
             self.record.operation.iter_mut().for_each(|operation| operation.done = done());
-            let deadline = self.renewed + GIVE_UP_AFTER;
-            let renewal =
-                if Instant::now() < deadline { timeout_at(deadline, self.store(true)).await.ok() } else { None };
-            match renewal {
-                Some(Ok(())) => {}
-                Some(Err(lost @ Error::LockLost(..))) => return lost,
-                Some(Err(error)) => return Error::LockLost(error.code(), error.to_string()),
-                None => {
-                    let server = self.app.cluster.server();
-                    let cause = format!("cannot reach the cluster at {server}, or log in to it, in time to renew it");
-                    return Error::LockLost(Code::Unreachable, cause);
-                }
+            match self.store(true).await {
+                Ok(()) => {}
+                Err(lost @ Error::LockLost(..)) => return lost,
+                Err(error) => return Error::LockLost(error.code(), error.to_string()),
             }
         }
     }
@@ -108,7 +110,7 @@ impl<'a> Lock<'a> {
     }
 
     async fn store(&mut self, held: bool) -> Result<(), Error> {
-        let (app, deadline) = (self.app, Instant::now() + PATIENCE);
+        let (app, deadline) = (self.app, Instant::now() + PATIENCE + self.claim.lifetime() - LIFETIME);
         let failed = || Error::while_doing(format!("Writing the record of app {app}"));
         loop {
             self.claim.renewals += 1;
@@ -116,6 +118,8 @@ impl<'a> Lock<'a> {
             let error = match Retry::within(PATIENCE).run(|| self.write(claim.clone()), ApiError::is_transient).await {
                 Ok(stored) => {
                     (self.record.stored, self.renewed) = (Some(stored), sent);
+                    self.lease.extend(sent + self.claim.lifetime() - MARGIN);
+                    self.claim.latency = sent.elapsed().as_secs();
                     return Ok(());
                 }
                 Err(error) if error.is(ApiErrorKind::NotFound) && self.record.stored.is_none() => {
@@ -156,7 +160,7 @@ impl<'a> Lock<'a> {
                     .merge(&resource, stored, self.record.to_patch(claim), Guard::Unchanged(stored), Mode::Urgent)
                     .await
             }
-            None => cluster.create(&resource, &self.record.to_object(claim), Mode::Urgent).await,
+            None => cluster.post(&resource, &self.record.to_object(claim), Mode::Urgent).await,
         };
         written?.object().await
     }
@@ -181,8 +185,10 @@ impl Store {
         self.events.emit(Event::WaitingForLock(holder.clone()));
         let ours = seen.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER);
         let age = self.cluster.age_of(ours.filter_map(|entry| entry.time).max());
+        let lifetime_on = |record: &Object| Claim::on(record).unwrap_or_default().lifetime();
+        let lifetime = lifetime_on(seen);
         let mut expiry =
-            Instant::now() + (LIFETIME + Duration::from_secs(1)).saturating_sub(age).clamp(LEAST_WAIT, LIFETIME);
+            Instant::now() + (lifetime + Duration::from_secs(1)).saturating_sub(age).clamp(LEAST_WAIT, lifetime);
 
         let watches = Watches::new(&self.cluster);
         let query =
@@ -202,7 +208,7 @@ impl Store {
                 Some(claim) if last.as_deref() == Some(claim) => {}
                 // Only a holder that is alive can use up the patience, so a killed run never fails the next one.
                 Some(_) if started.elapsed() >= patience => return Err(Error::Locked(holder)),
-                Some(claim) => (last, expiry) = (Some(claim.to_owned()), Instant::now() + LIFETIME),
+                Some(claim) => (last, expiry) = (Some(claim.to_owned()), Instant::now() + lifetime_on(&record)),
             }
         }
     }

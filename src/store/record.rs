@@ -14,6 +14,8 @@ use crate::object::json::{fingerprint, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Resource, Selector, keys, kinds};
 use crate::plan::{Approval, Membership};
 use crate::rules::Rules;
+use crate::rules::annotations::PROTECT;
+use crate::rules::marks::is_protected;
 
 pub(crate) const SUFFIX: &str = ".apps.k14s.io";
 pub(super) const LOCK: &str = "appctl/lock";
@@ -89,6 +91,8 @@ pub(crate) struct Record {
     pub stored: Option<Object>,
     /// The labels that the next write sets. Others stay as they are.
     pub labels: BTreeMap<String, String>,
+    /// It has `appctl/protect`, which a rename carries over.
+    pub is_protected: bool,
     pub spec: Spec,
     pub inventory: Inventory,
     /// No member lies outside the inventory.
@@ -167,6 +171,7 @@ impl Record {
         Ok(Self {
             id: stored.id().clone(),
             labels: BTreeMap::new(),
+            is_protected: is_protected(&stored),
             configs: annotation(RULES)?.and_then(|configs| serde_json::from_value(configs).ok()).unwrap_or_default(),
             operation: state.operation.filter(|_| is_current),
             renaming_to: state.renaming_to,
@@ -292,6 +297,7 @@ impl Record {
             json!({STATE: serde_json::to_string(&state).unwrap_or_default(), RULES: configs, LOCK: lock});
         if self.stored.is_none() {
             annotations[HISTORY_BY_LABEL] = json!("");
+            annotations[PROTECT] = json!(self.is_protected.then_some("true"));
             annotations[LONG_NAME] = json!(self.id.name.ends_with(SUFFIX).then_some(""));
         }
         let metadata = json!({"name": self.id.name, "namespace": self.id.namespace, "labels": self.labels, "annotations": annotations});

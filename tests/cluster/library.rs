@@ -73,7 +73,7 @@ fn a_plan_that_has_aged_is_checked_again_whatever_the_caller_says() {
     let (sandbox, runtime) = (Sandbox::new(), Runtime::new().unwrap());
     sandbox.deploy("shop", config_map("owner"));
     let delete = runtime.block_on(app_in(&sandbox, &runtime).plan_delete(&DeleteOptions::default())).unwrap();
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
     thread::sleep(Duration::from_millis(1100));
 
     let mut options = RunOptions::default();

@@ -3,6 +3,7 @@
 mod support;
 
 mod basics;
+mod clusters;
 mod connecting;
 mod delete;
 mod deploy;
@@ -14,6 +15,7 @@ mod kapp;
 mod least_rights;
 mod library;
 mod mistakes;
+mod node;
 mod pipelines;
 mod real_apps;
 mod reference;

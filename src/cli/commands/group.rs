@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::deploy::InputFlags;
 use super::{delete, deploy};
-use crate::app::plan_group;
+use crate::app::{Turn, plan_group};
 use crate::cli::approval::{carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
@@ -16,7 +16,7 @@ use crate::cli::session::Session;
 use crate::cli::spelling::in_go_style;
 use crate::cluster::Cluster;
 use crate::manifest::Source;
-use crate::{App, DeployOptions, Operation};
+use crate::{App, Operation};
 
 const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
 const DELETE_PREFIX: &str = "delete-";
@@ -147,13 +147,14 @@ impl GroupRun<'_> {
         deleted.retain(|app| deployed.iter().all(|(staying, _)| staying.name() != app.name()));
         let (changes, delete_flags) = (&arguments.changes, delete_flags(session)?);
         let delete_options = delete::options(session, changes, &delete_flags);
-        let planned = session.interruptible(plan_group((deployed, &options), (&deleted, &delete_options))).await?;
-        for (index, operation) in self.in_order(planned, changes) {
+        let planned =
+            session.interruptible(plan_group(Some((deployed, &options)), (&deleted, &delete_options))).await?;
+        for (index, turn) in self.in_order(planned, changes) {
             let Some(folder) = folders.get(index) else {
-                self.carry_out(operation, None, changes, &delete_flags).await?;
+                self.carry_out(turn, None, changes, &delete_flags).await?;
                 continue;
             };
-            let operation = self.carry_out(operation, Some(folder), changes, &changes.apply).await?;
+            let operation = self.carry_out(turn, Some(folder), changes, &changes.apply).await?;
             arguments.input.write_metadata(&operation).await?;
         }
         Ok(())
@@ -161,19 +162,20 @@ impl GroupRun<'_> {
 
     async fn delete(&mut self, GroupDeleteArgs { group, changes }: &GroupDeleteArgs) -> Outcome {
         let (apps, options) = (self.apps(group).await?, delete::options(self.session, changes, &changes.apply));
-        let no_deploys = (Vec::new(), &DeployOptions::default());
-        let planned = self.session.interruptible(plan_group(no_deploys, (&apps, &options))).await?;
-        for (_, operation) in self.in_order(planned, changes) {
-            self.carry_out(operation, None, changes, &changes.apply).await?;
+        let planned = self.session.interruptible(plan_group(None, (&apps, &options))).await?;
+        for (_, turn) in self.in_order(planned, changes) {
+            self.carry_out(turn, None, changes, &changes.apply).await?;
         }
         Ok(())
     }
 
     /// If one of the plans may not run, that one comes first, so that it is shown and nothing is written.
-    fn in_order(&self, planned: Vec<Operation>, changes: &ChangeFlags) -> Vec<(usize, Operation)> {
+    fn in_order(&self, planned: Vec<Turn>, changes: &ChangeFlags) -> Vec<(usize, Turn)> {
         let mut planned: Vec<_> = planned.into_iter().enumerate().collect();
         if !changes.is_preview(&self.session.global) {
-            planned.sort_by_cached_key(|(_, operation)| operation.plan().check().is_ok());
+            planned.sort_by_cached_key(|(_, turn)| {
+                turn.planned.as_ref().is_none_or(|planned| planned.plan().check().is_ok())
+            });
         }
         planned
     }
@@ -181,21 +183,20 @@ impl GroupRun<'_> {
     /// `folder` is `None` for a delete.
     async fn carry_out(
         &mut self,
-        operation: Operation,
+        turn: Turn,
         folder: Option<&Path>,
         changes: &ChangeFlags,
         apply: &ApplyFlags,
     ) -> Outcome<Operation> {
-        let (session, app) = (self.session, operation.app().clone());
+        let (session, app) = (self.session, turn.app.clone());
         session.ui.line(&match folder {
             Some(folder) => format!("--- deploying app {app} from {}", folder.display()),
             None => format!("--- deleting app {app}"),
         });
         let have_changed = self.has_changes && !changes.is_preview(&session.global);
-        let done = carry_out(session, app, changes, apply, folder.is_none(), async |app| {
-            operation.in_turn(app, have_changed).await
-        })
-        .await?;
+        let done =
+            carry_out(session, app, changes, apply, folder.is_none(), async |app| turn.take(app, have_changed).await)
+                .await?;
         self.has_changes |= done.has_changes;
         self.plans.extend(session.ui.take_document());
         Ok(done.operation)

@@ -1,4 +1,4 @@
-//! Tokens, token files, exec plugins and OIDC. Certificates and passwords in the kubeconfig are left to kube.
+//! Tokens, token files, exec plugins and OIDC. A password in the kubeconfig is left to kube.
 //!
 //! kube would run a plugin up to three times at the start, send a token file's line break, and spend an OIDC refresh
 //! token without saving its successor.

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::normalise::normalise;
 use crate::diff::visible;
-use crate::object::json::{put, take};
+use crate::object::json::{entries, put, take};
 use crate::object::{FieldManager, Object, keys, kinds};
-use crate::rules::{Location, Rules};
+use crate::rules::{Location, Rules, marks};
 
 /// A field that someone else set to a value other than the manifest's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,11 +62,19 @@ impl<'a> Ownership<'a> {
         ownership
             .predecessors
             .extend(live.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER && !is_ours(entry)));
+        for entry in live.managers().iter().filter(|entry| entry.manager == keys::PLAIN_MANAGER) {
+            ownership.take_over(entry, &declared_without_copy(entry.fields(), entry, live));
+        }
+        if ownership.declared.is_null() {
+            ownership.declared =
+                live.annotation(keys::DECLARED).and_then(|set| serde_json::from_str(set).ok()).unwrap_or_default();
+        }
         // Once appctl has applied, what kubectl or Helm add is someone else's. Only kapp deploys the app anew.
         // A borrowed Namespace is not taken over, so it keeps all that it had.
-        if !is_borrowed && (ours.is_none() || live.has_annotation(keys::KAPP_ORIGINAL)) {
+        let has_written = ours.is_some() || live.managers().iter().any(|entry| entry.manager == keys::PLAIN_MANAGER);
+        if !is_borrowed && (!has_written || live.has_annotation(keys::KAPP_ORIGINAL)) {
             for entry in live.managers().iter().filter(|entry| !is_ours(entry) && entry.subresource.is_empty()) {
-                ownership.inherit_from(entry, ours.is_some(), rules);
+                ownership.inherit_from(entry, has_written, rules);
             }
         }
         ownership
@@ -80,7 +88,8 @@ impl<'a> Ownership<'a> {
         let copy = copies.iter().copied().find(wrote).and_then(|annotation| self.manifest_copy(annotation, rules));
         let is_deploy_tool =
             ["helm", "kubectl", "kubectl-create"].contains(&entry.manager.as_str()) || wrote(&keys::IDENTITY);
-        let declared = if let Some(copy) = &copy {
+        let is_adopted = !wrote(&keys::IDENTITY) && !wrote(&keys::KAPP_ORIGINAL);
+        let mut declared = if let Some(copy) = &copy {
             self.same_input = visible(copy, rules) == visible(self.desired, rules);
             set::restrict(&fields, copy.value())
         } else if only_kapp || !is_deploy_tool {
@@ -88,7 +97,15 @@ impl<'a> Ownership<'a> {
         } else {
             declared_without_copy(fields, entry, self.live)
         };
-        json_patch::merge(&mut self.declared, &declared);
+        // A manifest that merely lacks another tool's mark does not mean to lift it.
+        for mark in marks::keys().filter(|_| is_adopted) {
+            take(&mut declared, &["f:metadata", "f:annotations", &format!("f:{mark}")]);
+        }
+        self.take_over(entry, &declared);
+    }
+
+    fn take_over(&mut self, entry: &'a FieldManager, declared: &Value) {
+        json_patch::merge(&mut self.declared, declared);
         self.declared_version = &entry.api_version;
         self.predecessors.push(entry);
     }
@@ -139,6 +156,24 @@ impl<'a> Ownership<'a> {
         Object::new(self.cleared(self.after_apply()))
     }
 
+    /// What a plain update sends in place of the preparation and the apply.
+    pub fn replacement(&self) -> Object {
+        let mut value = self.cleared(self.after_apply());
+        for (section, key) in self.outdated_keys() {
+            take(&mut value, &["metadata", section, key]);
+        }
+        Object::new(value)
+    }
+
+    /// The labels and annotations that are no longer true once appctl has written.
+    fn outdated_keys(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let takes_over = !self.predecessors.is_empty() || self.live.is(kinds::SECRET);
+        let copies =
+            keys::COPIES.iter().filter(move |_| takes_over).chain([&keys::DECLARED]).map(|key| ("annotations", *key));
+        let all = [("labels", keys::ORPHANED), ("labels", keys::ORPHANED_BY)].into_iter().chain(copies);
+        all.filter(|(section, key)| self.live.metadata()[section].get(key).is_some())
+    }
+
     fn after_apply(&self) -> Value {
         let others = set::union(self.others().map(FieldManager::fields));
         let all = set::union(self.live.managers().iter().map(FieldManager::fields));
@@ -161,14 +196,7 @@ impl<'a> Ownership<'a> {
         // The removal alone could leave an invalid object, or restart Pods twice, so the patch makes the whole change.
         let mut patch =
             if cleared == applied { Value::Null } else { removals::merge_patch(self.live.value(), &cleared) };
-        for label in [keys::ORPHANED, keys::ORPHANED_BY].into_iter().filter(|label| self.live.label(label).is_some()) {
-            put(&mut patch, &["metadata", "labels", label], Value::Null);
-        }
-        if !self.predecessors.is_empty() || self.live.is(kinds::SECRET) {
-            for copy in keys::COPIES.iter().filter(|copy| self.live.has_annotation(copy)) {
-                put(&mut patch, &["metadata", "annotations", copy], Value::Null);
-            }
-        }
+        self.outdated_keys().for_each(|(section, key)| put(&mut patch, &["metadata", section, key], Value::Null));
         if !self.predecessors.is_empty() || self.lender.is_some() {
             // The old tool's other fields are defaults. Left in its name, they would keep a dropped parent alive.
             put(&mut patch, &["metadata", "managedFields"], self.entries());
@@ -186,6 +214,23 @@ impl<'a> Ownership<'a> {
         };
         self.others().flat_map(of_manager).collect()
     }
+}
+
+/// Notes on a custom resource which fields `desired` has. Lists count as one field each.
+pub(crate) fn with_declared_fields(object: &Object, desired: &Object) -> Object {
+    fn fields(value: &Value) -> Value {
+        entries(value).map(|(name, child)| (format!("f:{name}"), fields(child))).collect()
+    }
+    let mut object = object.clone();
+    if desired.kind().is_custom() {
+        let mut set = fields(desired.value());
+        json_patch::merge(
+            &mut set,
+            &json!({"f:apiVersion": null, "f:kind": null, "f:metadata": {"f:name": null, "f:namespace": null}}),
+        );
+        object.edit(|value| put(value, &["metadata", "annotations", keys::DECLARED], set.to_string()));
+    }
+    object
 }
 
 /// What a tool that kept no copy of its manifest may have declared. Defaults among it do no harm,

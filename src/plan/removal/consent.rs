@@ -70,7 +70,14 @@ impl<'a> Remover<'a> {
         let volumes = objects.iter().any(|object| object.is_any(kinds::STORAGE))
             || unsearched.iter().any(|gap| gap.kind.is(kinds::PVC));
         let other_apps = objects.iter().any(|object| self.app.membership.is_another_apps(object));
-        match self.choice(holder) {
+        // The claims that an operator made for the app are its data, and nobody else's.
+        let is_apps_data = !other_apps
+            && unsearched.is_empty()
+            && !holder.is_container()
+            && objects
+                .iter()
+                .all(|object| object.is_any(kinds::STORAGE) && object.owners().any(|owner| owner.controller));
+        match self.choice(holder).unwrap_or(if is_apps_data { Collateral::Delete } else { Collateral::Refuse }) {
             Collateral::Keep if *can_keep => {
                 let example =
                     objects.first().map_or_else(|| "what could not be searched".to_owned(), Object::to_string);
@@ -82,20 +89,24 @@ impl<'a> Remover<'a> {
             _ => {
                 let is_forbidden =
                     matches!(annotations::collateral(holder), Ok(Some(Collateral::Keep | Collateral::Refuse)));
-                let needs =
-                    (!is_forbidden).then_some(Consent { collateral: Some(Collateral::Delete), volumes, other_apps });
-                Ruling::Refuse(Refusal { needs, ..at_stake })
+                let is_only_data = is_apps_data && self.choice(holder) != Some(Collateral::Refuse);
+                let collateral = (!is_only_data).then_some(Collateral::Delete);
+                let needs = (!is_forbidden).then_some(Consent { collateral, volumes, other_apps });
+                Ruling::Refuse(Refusal {
+                    needs,
+                    ground: if is_only_data { Ground::Data } else { Ground::Collateral },
+                    ..at_stake
+                })
             }
         }
     }
 
     /// Where flag and annotation disagree, the one that destroys less holds.
-    fn choice(&self, root: &Object) -> Collateral {
-        match (annotations::collateral(root).ok().flatten(), self.consent.collateral) {
-            (Some(Collateral::Keep), _) | (_, Some(Collateral::Keep)) => Collateral::Keep,
-            (Some(Collateral::Refuse), _) | (_, Some(Collateral::Refuse)) | (None, None) => Collateral::Refuse,
-            _ => Collateral::Delete,
-        }
+    fn choice(&self, root: &Object) -> Option<Collateral> {
+        let stated = [annotations::collateral(root).ok().flatten(), self.consent.collateral];
+        [Collateral::Keep, Collateral::Refuse, Collateral::Delete]
+            .into_iter()
+            .find(|choice| stated.contains(&Some(*choice)))
     }
 }
 

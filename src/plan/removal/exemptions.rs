@@ -11,7 +11,7 @@ use crate::object::{Object, keys, kinds};
 use crate::plan::cascade::OwnerGraph;
 use crate::plan::snapshot::{ask, gather};
 use crate::plan::uses::versions_named;
-use crate::plan::versioned::is_version;
+use crate::plan::versioned::{is_version, version_of};
 use crate::plan::{Change, Question, Unplanned};
 use crate::rules::annotations;
 use crate::rules::marks::{Occasion, release_reason};
@@ -44,7 +44,9 @@ impl<'a> Remover<'a> {
             }
             annotations::collateral(target)?;
             let is_system = target.is(kinds::NAMESPACE) && SYSTEM_NAMESPACES.contains(&target.name());
-            Ok(release_reason(target, self.delete.map_or(Occasion::Prune, |_| Occasion::Delete))?
+            let reason_on = |occasion, applies: bool| if applies { release_reason(target, occasion) } else { Ok(None) };
+            Ok(reason_on(Occasion::Delete, self.delete.is_some())?
+                .or(reason_on(Occasion::Prune, self.delete.is_none() || self.group.is_deployed)?)
                 .or(is_system.then(|| "it is a system Namespace".into()))
                 .or(target.has_annotation(keys::BORROWED).then(|| "it existed before the app".into())))
         };
@@ -58,7 +60,20 @@ impl<'a> Remover<'a> {
 
     /// It stays a member until its new app takes it, unless this one ends first.
     fn moved(&self, target: &'a Object) -> Option<(&'a str, Exemption)> {
-        let home = self.group.homes.get(target.id()).filter(|home| home.digest != self.app.membership.digest)?;
+        // Of a versioned object, the latest version moves, unless the other app has had its turn to take it.
+        let version = version_of(target);
+        let is_later = |other: &Object| {
+            version_of(other).zip(version.as_ref()).is_some_and(|(other, own)| other.0 == own.0 && other.1 > own.1)
+        };
+        let id = version.as_ref().map_or(target.id(), |(id, _)| id);
+        let home = self
+            .group
+            .homes
+            .get(id)
+            .filter(|home| {
+                version.is_none() || !(self.group.passed.contains(&home.app) || self.leaving.iter().any(is_later))
+            })
+            .filter(|home| home.digest != self.app.membership.digest)?;
         Some((
             target.uid(),
             Exemption { reason: format!("it moves to app {}", home.app), leaves_app: self.delete.is_some() },

@@ -257,7 +257,7 @@ fn what_left_the_input_is_pruned() {
         ),
         (
             "collateral",
-            world().and(&[config_map("x").owned_by(&config_map("b"), false)]).deploy(&input, |_| {}),
+            world().and_by_hand(&config_map("x").owned_by(&config_map("b"), false)).deploy(&input, |_| {}),
             "refuse ConfigMap/b",
         ),
     ]);

@@ -155,6 +155,12 @@ impl World {
         self
     }
 
+    /// Adds an object that a person made.
+    fn and_by_hand(mut self, object: &Object) -> Self {
+        self.objects.push(object.stored("kubectl-create"));
+        self
+    }
+
     /// Changes the live object `Kind/name`.
     fn editing(mut self, short: &str, edit: impl Fn(Object) -> Object) -> Self {
         let object = self.objects.iter_mut().find(|object| object.short() == short).unwrap();
@@ -211,7 +217,7 @@ impl World {
         let mut catalog = Catalog::default();
         for &(api_version, kind, namespaced) in KINDS {
             let (plural, kind) = (format!("{}s", kind.to_lowercase()), GroupKind::of(api_version, kind));
-            catalog.add(Resource { kind, version: "v1".into(), plural, namespaced, stored: true });
+            catalog.add(Resource { kind, version: "v1".into(), plural, namespaced, stored: true, is_complete: true });
         }
         self.objects.iter().for_each(|crd| catalog.add_definition(crd));
         Snapshot {

@@ -159,7 +159,8 @@ proptest! {
             prop_assert!(sketch.role != Role::OtherApps || consent.other_apps, "{object} is another app's");
         }
         for change in plan.collateral() {
-            prop_assert_eq!(consent.collateral, Some(Collateral::Delete));
+            let is_consented_data = consent.volumes && plan.collateral().any(|change| change.object.is(kinds::PVC));
+            prop_assert!(consent.collateral == Some(Collateral::Delete) || is_consented_data);
             prop_assert!(consent.volumes || !change.object.is(kinds::PVC));
         }
     }

@@ -56,6 +56,51 @@ fn members_go_and_take_their_dependents() {
 }
 
 #[test]
+fn what_is_owned_is_a_dependent_unless_it_stands_alone() {
+    let (owner, world) = (config_map("a"), || World::with_members(&[config_map("a")]));
+    let owned = |kind, controller| object(kind, "x").owned_by(&owner, controller);
+    let delete = |object: Object| world().and(&[object]).delete(|_| {});
+    let (refused, claim) = ("refuse ConfigMap/a", || world().and(&[owned("PersistentVolumeClaim", true)]));
+    let released = owned("Widget", false)
+        .labelled("app.kubernetes.io/managed-by", "Helm")
+        .annotated("meta.helm.sh/release-name", "r");
+    check([
+        ("without a controller", delete(owned("Widget", false)), "cascade Widget/x, delete ConfigMap/a"),
+        ("a controlled Secret", delete(owned("Secret", true)), "cascade Secret/x, delete ConfigMap/a"),
+        ("any other Secret", delete(owned("Secret", false)), refused),
+        ("a person's", world().and_by_hand(&owned("Widget", true)).delete(|_| {}), refused),
+        ("a release's", delete(released), refused),
+        ("another app's", delete(owned("Widget", true).member_of("theirs")), refused),
+        ("a claim", claim().delete(|_| {}), refused),
+        (
+            "a claim with consent",
+            claim().delete(|options| options.changes.consent.volumes = true),
+            "cascade PersistentVolumeClaim/x!, delete ConfigMap/a",
+        ),
+    ]);
+}
+
+#[test]
+fn what_add_ons_derive_goes_with_a_namespace() {
+    let delete = |object: Object| World::with_members(&[namespace()]).and(&[object.within("n")]).delete(|_| {});
+    let (gone, refused) = ("delete Namespace/n", "refuse Namespace/n");
+    check([
+        (
+            "Rancher",
+            delete(object("RoleBinding", "x").labelled("authz.cluster.cattle.io/rtb-owner-updated", "a")),
+            gone,
+        ),
+        ("a trust bundle", delete(config_map("x").labelled("trust.cert-manager.io/bundle", "x")), gone),
+        (
+            "a generated quota",
+            delete(object("ResourceQuota", "x").labelled("generate.kyverno.io/policy-name", "p")),
+            gone,
+        ),
+        ("a generated Secret", delete(object("Secret", "x").labelled("generate.kyverno.io/policy-name", "p")), refused),
+    ]);
+}
+
+#[test]
 fn some_members_are_released() {
     let orphan = kapp(&config_map("a"), "delete-strategy", "orphan");
     let only = |name: &'static str| {
@@ -111,7 +156,7 @@ fn collateral_needs_a_choice() {
     let (refused, kept, deleted) =
         ("refuse Namespace/n", "orphan Namespace/n, keep Namespace/n", "cascade ConfigMap/x!, delete Namespace/n");
     let widgets = World::with_members(&[crd("Widget")]).and(&[object("Widget", "w")]);
-    let owner = World::with_members(&[config_map("a")]).and(&[config_map("x").owned_by(&config_map("a"), false)]);
+    let owner = World::with_members(&[config_map("a")]).and_by_hand(&config_map("x").owned_by(&config_map("a"), false));
     check([
         ("contents", plain().delete(|_| {}), refused),
         ("instances", widgets.delete(|_| {}), "refuse CustomResourceDefinition/widgets.example.com"),
@@ -155,10 +200,8 @@ fn the_claims_of_a_stateful_set_stay_unless_asked_for() {
         ),
     ]);
     let plan = with_volumes().unwrap();
-    assert_eq!(
-        plan.volume(&plan.changes[0]),
-        Some(&Volume { name: Some("v".into()), reclaim_policy: Some("Retain".into()) })
-    );
+    let volume = plan.volume(&plan.changes[0]).unwrap();
+    assert_eq!((volume.name.as_deref(), volume.reclaim_policy.as_deref()), (Some("v"), Some("Retain")));
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn an_https_url_needs_a_certificate_that_the_system_trusts() {
 fn a_suggested_command_does_not_repeat_the_credentials_in_a_url() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", config_map("old"));
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "old"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "old"), false));
     let url = serve("200 OK", &config_map("new").to_string()).replace("//", "//reader:hunter2@") + "?token=hunter2";
 
     for source in [format!("-f {url}"), format!("--file={url},{url}")] {

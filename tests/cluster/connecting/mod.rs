@@ -1,5 +1,6 @@
 //! appctl finds its cluster and proves who it is as kubectl does. Where it can, a test asks kubectl too.
 
+mod certificates;
 mod credentials;
 mod in_cluster;
 mod kubeconfig;

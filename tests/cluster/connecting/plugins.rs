@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::{
     DEPLOY, account_token, assert_both_connect, assert_both_refuse, assert_outlives_token, sandbox, with_user,
 };
-use crate::support::Sandbox;
 use crate::support::control_plane::AUDITED_GROUP;
-use crate::support::manifests::{ALL_RIGHTS, namespace};
+use crate::support::manifests::{ALL_RIGHTS, config_map, namespace};
+use crate::support::{Sandbox, eventually};
 
 /// Makes the sandbox's user an exec plugin that runs the shell `script`.
 fn use_plugin(sandbox: &Sandbox, script: &str) {
@@ -180,4 +180,22 @@ fn a_failed_renewal_does_not_pass_for_the_end_of_the_callers_access() {
 
     running.finish().exits_with(1).stderr_has("credential plugin");
     assert!(sandbox.kube.is_terminating("Namespace", "$NS-own"));
+}
+
+#[test]
+fn a_login_that_outlasts_the_lock_does_not_end_the_run() {
+    let sandbox = sandbox();
+    let token = &sandbox.plane().admin().token;
+    sandbox.deploy("app", config_map("held"));
+    issue(&sandbox, &json!({"token": token, "expirationTimestamp": "2001-01-01T00:00:00Z"}));
+    use_plugin(&sandbox, "if [ -e due ]; then /bin/rm due; /bin/sleep 18; fi; /bin/cat credential");
+    let running = sandbox.appctl_held_by("ConfigMap", "held", "delete -a app -y");
+
+    sandbox.write("due", "");
+    eventually("the login has begun", || !sandbox.path("due").exists());
+    issue(&sandbox, &json!({"token": token}));
+    sandbox.kube.clear_finalizers("ConfigMap", "held");
+
+    running.finish().exits_with(0);
+    sandbox.assert_nothing_deployed();
 }

@@ -29,7 +29,7 @@ fn namespace_with_a_strangers_object(app: Manifest) -> Sandbox {
 fn member_that_owns_a_strangers_object() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", service_account("owner") + config_map("settings"));
-    sandbox.kube.create(config_map("theirs").owned_by(&sandbox.kube.get("ServiceAccount", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("theirs").owned_by(&sandbox.kube.get("ServiceAccount", "owner"), false));
     sandbox
 }
 

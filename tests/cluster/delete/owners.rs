@@ -67,7 +67,7 @@ fn a_second_run_still_awaits_an_unlabelled_dependent_whose_owner_is_gone() {
 fn an_owner_that_is_already_terminating_still_needs_consent_for_its_collateral() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", held(config_map("owner")));
-    sandbox.kube.create(held(config_map("strangers")).owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(held(config_map("strangers")).owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
     sandbox.kube.delete("ConfigMap", "owner");
 
     sandbox.appctl(&format!("{DELETE} --collateral=keep")).fails().stderr_has("configmap/strangers");
@@ -82,7 +82,7 @@ fn collateral_that_appears_during_an_earlier_wave_stops_the_next() {
     let mut run = sandbox.appctl(DELETE).spawn();
     run.wait_for("ongoing: delete configmap/slow");
 
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
     sandbox.kube.clear_finalizers("ConfigMap", "slow");
 
     run.finish().exits_with(1).stderr_has("configmap/strangers");
@@ -185,7 +185,7 @@ fn collateral_that_appears_while_an_external_object_is_awaited_stops_the_prune()
     let mut run = sandbox.deploy_with(config_map("awaited").kapp("exists", ""), "").spawn();
     run.wait_for("ongoing: reconcile configmap/awaited");
 
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
     sandbox.kube.create(config_map("awaited"));
 
     run.finish().exits_with(1).stderr_has("configmap/strangers");

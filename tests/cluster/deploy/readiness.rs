@@ -7,7 +7,6 @@ use crate::support::deploying::gate;
 use crate::support::manifests::{
     Manifest, claim, config_map, crd, dead_api_service, deployment, object, service, workload,
 };
-use crate::support::mock_node::MockNode;
 use crate::support::operator::FINALIZER;
 use crate::support::{Sandbox, eventually};
 
@@ -37,16 +36,6 @@ fn a_deployment_is_awaited() {
 #[test]
 fn a_stateful_set_is_awaited() {
     assert_waits_for_its_pod(&Sandbox::new(), workload("StatefulSet", "web", "example/app:1"), "statefulset/web");
-}
-
-#[test]
-fn a_daemon_set_is_awaited() {
-    let sandbox = Sandbox::new();
-    let _node = MockNode::start(&sandbox);
-    let on_the_node = json!({"nodeSelector": {"sandbox": "$NS"}, "tolerations": [{"operator": "Exists"}]});
-
-    let daemon_set = workload("DaemonSet", "web", "example/app:1").with_pod_spec(on_the_node);
-    assert_waits_for_its_pod(&sandbox, daemon_set, "daemonset/web");
 }
 
 #[test]

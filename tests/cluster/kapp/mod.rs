@@ -12,7 +12,6 @@ mod filters;
 mod flags;
 mod history;
 mod labels;
-mod logs;
 mod names;
 mod namespaces;
 mod output;

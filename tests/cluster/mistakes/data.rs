@@ -124,3 +124,22 @@ fn a_claim_stays_if_its_volume_stops_being_retained_after_the_plan() {
     stopped.exits_with(1).stderr_has("Retain");
     sandbox.kube.assert_alive(CLAIM, "data");
 }
+
+#[test]
+fn a_protected_volume_keeps_its_claim() {
+    let sandbox = Sandbox::new();
+    sandbox.kube.create(volume("Delete", "data").annotated("appctl/protect", "true"));
+    sandbox.deploy("shop", claim("data"));
+    sandbox.kube.await_bound("data");
+
+    sandbox.appctl_without_writes("delete -a shop -y").exits_with(1).mentions(&["appctl/protect", "persistentvolume/"]);
+}
+
+#[test]
+fn a_slip_in_the_claim_of_a_bound_volume_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", volume("Delete", "data") + claim("data"));
+    sandbox.kube.await_bound("data");
+
+    sandbox.refuses(volume("Delete", "dtaa") + claim("data"), "").mentions(&["spec.claimRef", "dtaa"]);
+}

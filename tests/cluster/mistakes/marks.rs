@@ -95,3 +95,17 @@ fn a_misspelt_annotation_gets_a_warning() {
 
     sandbox.appctl("delete -a shop --diff-run").succeeds().has_line_with(&["appctl/protected", "appctl/protect?"]);
 }
+
+#[test]
+fn protection_outlives_an_adoption_and_a_rename() {
+    let sandbox = Sandbox::new();
+    sandbox.write("applied.yaml", config_map("settings").annotated(PROTECT, "true"));
+    sandbox.kubectl("apply -f applied.yaml").succeeds();
+    sandbox.deploy_with(setting("settings", "new"), "--adopt").succeeds();
+    sandbox.appctl_without_writes("delete -a shop -y").exits_with(1).stderr_has("configmap/settings");
+
+    sandbox.deploy("old", config_map("plain"));
+    protect(&sandbox, "old.apps.k14s.io");
+    sandbox.appctl("rename -a old --new-name new -y").succeeds();
+    sandbox.appctl_without_writes("delete -a new -y").exits_with(1).stderr_has(PROTECT);
+}

@@ -24,6 +24,8 @@ fn a_misplaced_value_is_an_error_that_does_not_show_it() {
         "metadata: {name: db, finalizers: [{password: hunter2}]}",
         "metadata: {name: db}\ntype:\n  stringData:\n    password: hunter2",
         "metadata: {name: db}\ntype: Opaque\n  password=hunter2",
+        "metadata: {name: db}\ntype:\n  password:hunter2",
+        "  hunter2\nmetadata: {name: db}",
         "metadata: {name: db}\nimmutable: hunter2",
         "metadata: {name: db}\nstringData: {password:hunter2}",
         "metadata: {name: db}\nstringData: {password hunter2}",

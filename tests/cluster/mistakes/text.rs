@@ -38,7 +38,7 @@ fn a_name_with_a_line_break_stays_on_one_line() {
 fn a_suggested_command_is_the_one_that_was_typed() {
     let sandbox = Sandbox::new();
     sandbox.deploy("shop", config_map("owner"));
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
     let typed =
         "-a shop --collateral refuse delete -y --as system:serviceaccount:shop-http:x --as-group system:masters";
 

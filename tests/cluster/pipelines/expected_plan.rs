@@ -110,7 +110,7 @@ fn a_delete_is_refused_when_it_has_gained_collateral_since_the_review() {
     let sandbox = Sandbox::new();
     sandbox.deploy("shop", config_map("owner"));
     let reviewed = expecting(&sandbox.appctl("delete -a shop --collateral=delete --diff-run -o json").succeeds());
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
 
     sandbox.appctl(&format!("delete -a shop --collateral=delete -y {reviewed}")).fails();
 

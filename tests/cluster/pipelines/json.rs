@@ -83,7 +83,7 @@ fn a_plan_lists_its_changes_with_their_diffs() {
 fn a_refused_plan_lists_dependents_and_collateral_beside_the_error() {
     let sandbox = Sandbox::new();
     sandbox.deploy("shop", deployment("web"));
-    sandbox.kube.create(config_map("strangers").owned_by(&sandbox.kube.get("Deployment", "web"), false));
+    sandbox.kube.create_by_hand(config_map("strangers").owned_by(&sandbox.kube.get("Deployment", "web"), false));
 
     let plan = document(&sandbox.appctl("delete -a shop --diff-run -o json").fails());
 

@@ -157,6 +157,12 @@ impl Client {
         self.create_as("harness", yaml)
     }
 
+    /// The same as a person would, with kubectl.
+    #[track_caller]
+    pub fn create_by_hand(&self, yaml: impl ToString) -> Value {
+        self.create_as("kubectl-create", yaml)
+    }
+
     /// Creates each document of `yaml` as the field manager `manager`, and returns the last as stored.
     #[track_caller]
     pub fn create_as(&self, manager: &str, yaml: impl ToString) -> Value {

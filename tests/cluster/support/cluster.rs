@@ -1,8 +1,9 @@
 //! A control plane with a pod player: one that all tests share, and private ones for tests that disturb everyone.
 
+use std::env;
 use std::sync::{Arc, Condvar, LazyLock, Mutex};
 
-use super::client::Client;
+use super::client::{Client, eventually};
 use super::control_plane::{ControlPlane, Options};
 use super::pod_player::PodPlayer;
 
@@ -11,7 +12,8 @@ const MAX_PRIVATE: usize = 2;
 
 pub struct Cluster {
     pub client: Client,
-    pub pod_player: PodPlayer,
+    /// `None` beside a real node.
+    pub pod_player: Option<PodPlayer>,
     pub plane: ControlPlane,
     _slot: Option<Slot>,
 }
@@ -27,9 +29,26 @@ impl Cluster {
         Self::start(Some(Slot::take())).unwrap_or_else(|cause| panic!("{cause}"))
     }
 
+    pub fn with_node() -> Arc<Self> {
+        static SHARED: LazyLock<Result<Arc<Cluster>, String>> = LazyLock::new(|| {
+            let node = env::var_os("APPCTL_NODE").ok_or("this test runs only inside tests/with-node")?;
+            let mut plane = ControlPlane::start(Options { audit: true }).map_err(|error| error.to_string())?;
+            plane.start_node(node.as_ref()).map_err(|error| error.to_string())?;
+            let client = Client::new(&plane);
+            eventually("the node takes Pods", || client.get("Node", "node")["spec"]["taints"].is_null());
+            Ok(Arc::new(Cluster { client, pod_player: None, plane, _slot: None }))
+        });
+        SHARED.clone().unwrap_or_else(|cause| panic!("{cause}"))
+    }
+
     fn start(slot: Option<Slot>) -> Result<Arc<Self>, String> {
         let plane = ControlPlane::start(Options { audit: true }).map_err(|error| error.to_string())?;
-        Ok(Arc::new(Self { client: Client::new(&plane), pod_player: PodPlayer::start(&plane), plane, _slot: slot }))
+        Ok(Arc::new(Self {
+            client: Client::new(&plane),
+            pod_player: Some(PodPlayer::start(&plane)),
+            plane,
+            _slot: slot,
+        }))
     }
 }
 

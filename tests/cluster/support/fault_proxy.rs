@@ -1,4 +1,4 @@
-//! A loopback proxy in front of the API server that makes one chosen request go wrong.
+//! A loopback proxy in front of the API server that makes one chosen request go wrong, or has a habit.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -7,9 +7,10 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -73,12 +74,48 @@ struct Relay {
     server: String,
     client: reqwest::Client,
     fault: Option<(Call, Fault)>,
+    habit: Option<Box<dyn Habit>>,
     calls: Mutex<Vec<Call>>,
     frozen: AtomicBool,
 }
 
+/// How a vendor's API, or a proxy, differs from Kubernetes' own.
+pub trait Habit: Send + Sync {
+    /// May change the request, and says what becomes of it.
+    fn on_request(&self, _request: &mut Request<Bytes>) -> Handling {
+        Handling::Forward
+    }
+
+    /// May change an object or a list in the reply to a request that was made for `path`.
+    fn on_reply(&self, _path: &str, _body: &mut Value) {}
+}
+
+pub enum Handling {
+    Forward,
+    Delay(Duration),
+    /// With this status code and message.
+    Refuse(u16, &'static str),
+}
+
+impl<F: Fn(&Request<Bytes>) -> Handling + Send + Sync> Habit for F {
+    fn on_request(&self, request: &mut Request<Bytes>) -> Handling {
+        self(request)
+    }
+}
+
 impl FaultProxy {
     pub fn start(plane: &ControlPlane, fault: Option<(Call, Fault)>) -> Self {
+        Self::new(plane, fault, None)
+    }
+
+    /// From now on, the sandbox's commands go through this proxy.
+    pub fn in_front_of(sandbox: &Sandbox, habit: impl Habit + 'static) -> Self {
+        let proxy = Self::new(sandbox.plane(), None, Some(Box::new(habit)));
+        std::fs::rename(proxy.kubeconfig(sandbox), sandbox.path("kubeconfig")).unwrap();
+        proxy
+    }
+
+    fn new(plane: &ControlPlane, fault: Option<(Call, Fault)>, habit: Option<Box<dyn Habit>>) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let acceptor = acceptor(plane.authority(), &["h2", "http/1.1"]);
         let client = reqwest::Client::builder()
@@ -90,6 +127,7 @@ impl FaultProxy {
             server: plane.url(),
             client,
             fault,
+            habit,
             calls: Mutex::default(),
             frozen: AtomicBool::new(false),
         });
@@ -153,6 +191,9 @@ impl Relay {
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect().await.ok()?.to_bytes());
         let call = self.record(&request);
+        if let Some(habit) = &self.habit {
+            return self.answer_by(&**habit, request, &call).await;
+        }
         let is_hit = |(target, fault): &&(Call, Fault)| match fault {
             Fault::Gateway(..) => target.path == call.path,
             _ => *target == call,
@@ -181,6 +222,25 @@ impl Relay {
                 Some(reply(200, Body::wrap(StreamBody::new(silence))))
             }
         }
+    }
+
+    async fn answer_by(&self, habit: &dyn Habit, mut request: Request<Bytes>, call: &Call) -> Option<Response<Body>> {
+        match habit.on_request(&mut request) {
+            Handling::Forward => {}
+            Handling::Delay(delay) => tokio::time::sleep(delay).await,
+            Handling::Refuse(code, message) => {
+                return Some(reply(code, json!({"kind": "Status", "message": message}).to_string()));
+            }
+        }
+        request.headers_mut().remove(CONTENT_LENGTH);
+        let (mut head, body) = self.forward(request).await?.into_parts();
+        if call.verb == Verb::Watch {
+            return Some(Response::from_parts(head, body));
+        }
+        let mut body: Value = serde_json::from_slice(&body.collect().await.ok()?.to_bytes()).unwrap_or_default();
+        habit.on_reply(&call.path, &mut body);
+        head.headers.remove(CONTENT_LENGTH);
+        Some(Response::from_parts(head, body.to_string().into()))
     }
 
     fn record(&self, request: &Request<Bytes>) -> Call {

@@ -11,7 +11,6 @@ pub mod fault_proxy;
 pub mod kapp_sample;
 pub mod lookups;
 pub mod manifests;
-pub mod mock_node;
 pub mod mock_server;
 pub mod mock_webhook;
 pub mod operator;

@@ -34,6 +34,11 @@ impl Sandbox {
         Self::on(Cluster::private())
     }
 
+    /// A sandbox on the cluster with a real node, whose one image is `local/busybox:1`.
+    pub fn on_node() -> Self {
+        Self::on(Cluster::with_node())
+    }
+
     /// Another sandbox on the same control plane.
     pub fn neighbour(&self) -> Self {
         Self::on(Arc::clone(&self.cluster))
@@ -63,7 +68,7 @@ impl Sandbox {
     }
 
     pub fn keep_pods_pending_in(&self, namespace: &str) {
-        self.cluster.pod_player.ignore(namespace);
+        self.cluster.pod_player.as_ref().expect("the cluster has no real node").ignore(namespace);
     }
 
     /// The path of a file in the folder that commands run in.

@@ -1,6 +1,6 @@
 //! A throwaway real control plane on loopback: etcd, kube-apiserver and kube-controller-manager.
 //!
-//! There is no kubelet or scheduler, so Pods stay Pending until someone writes their status. Services get loopback
+//! Unless a node is added, there is no kubelet or scheduler, so Pods stay Pending until someone writes their status. Services get loopback
 //! addresses and webhooks resolve through endpoints, so nothing dials off the machine.
 //!
 //! This module needs no other, so that examples and benchmarks can include it by `#[path]`.
@@ -146,6 +146,10 @@ impl ControlPlane {
 
     /// Starts the API server on its usual port, killing it first if it runs, and waits until it is ready.
     pub fn start_api_server(&self) -> io::Result<()> {
+        self.start_api_server_with("")
+    }
+
+    pub fn start_api_server_with(&self, flags: &str) -> io::Result<()> {
         self.stop_api_server();
         let Self { etcd_port, port, .. } = self;
         let audit = if self.options.audit { self.prepare_audit()? } else { "" };
@@ -156,7 +160,7 @@ impl ControlPlane {
              --service-cluster-ip-range 127.96.0.0/16 --enable-aggregator-routing
              --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged
              --service-account-issuer https://kubernetes.default.svc
-             --service-account-key-file sa.pub --service-account-signing-key-file sa.key {audit}"
+             --service-account-key-file sa.pub --service-account-signing-key-file sa.key {audit} {flags}"
         );
         let mut server = self.folder.serve("kube-apiserver", &args)?;
         self.await_path("/readyz", &mut server)?;
@@ -194,6 +198,19 @@ impl ControlPlane {
         let mut server = self.folder.serve("kube-controller-manager", args)?;
         self.await_path("/api/v1/namespaces/default/serviceaccounts/default", &mut server)?;
         self.other_servers.push(server);
+        Ok(())
+    }
+
+    /// Adds a scheduler and a kubelet, for a process inside `tests/with-node`, which made the folder `node`.
+    pub fn start_node(&mut self, node: &Path) -> io::Result<()> {
+        let kubeconfig = "--kubeconfig controllers.kubeconfig";
+        self.other_servers
+            .push(self.folder.serve("kube-scheduler", &format!("{kubeconfig} --secure-port 0 --leader-elect=false"))?);
+        let mut kubelet = self
+            .folder
+            .serve("kubelet", &format!("{kubeconfig} --config {}/kubelet.yaml --node-ip 10.88.0.1", node.display()))?;
+        self.await_path("/api/v1/nodes/node", &mut kubelet)?;
+        self.other_servers.push(kubelet);
         Ok(())
     }
 

@@ -1,0 +1,65 @@
+//! A wait, its timeout and `why` say why a workload is not ready.
+
+use serde_json::json;
+
+use super::{STAY, running};
+use crate::support::Sandbox;
+use crate::support::manifests::{Manifest, claim};
+
+/// Asserts that each of `causes` shows while the deploy waits, when it is interrupted, and in `why`.
+#[track_caller]
+fn assert_explained(manifests: Manifest, causes: &[&str]) {
+    let sandbox = Sandbox::on_node();
+    let mut run = sandbox.deploy_with(manifests, "").spawn();
+    causes.iter().for_each(|cause| run.wait_for(cause));
+
+    run.signal(libc::SIGINT);
+
+    let report = run.finish().exits_with(130);
+    assert!(causes.iter().all(|cause| report.stderr.contains(cause)), "{report}");
+    sandbox.appctl("why -a shop").succeeds().mentions(causes);
+    sandbox.delete_app("shop", "");
+}
+
+fn web(pod: serde_json::Value) -> Manifest {
+    running("Deployment", "web", STAY, json!({})).with_pod_spec(pod)
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_failing_probe_is_named_with_its_output() {
+    let probe =
+        json!({"readinessProbe": {"periodSeconds": 1, "exec": {"command": ["sh", "-c", "echo no database; exit 1"]}}});
+    assert_explained(running("Deployment", "web", STAY, probe), &["Readiness probe failed", "no database"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_mount_that_fails_is_named() {
+    let mounting = running("Deployment", "web", STAY, json!({"volumeMounts": [{"name": "a", "mountPath": "/a"}]}));
+    let volumes = json!({"volumes": [{"name": "a", "secret": {"secretName": "absent"}}]});
+    assert_explained(mounting.with_pod_spec(volumes), &["FailedMount", "\"absent\" not found"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_pod_that_cannot_be_scheduled_says_what_it_lacks() {
+    let volumes = json!({"volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let unprovided = claim("data").with_spec(json!({"storageClassName": "absent"}));
+    assert_explained(web(volumes) + unprovided, &["Unschedulable", "\"absent\" not found"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_pod_that_admission_refuses_is_explained_by_its_replica_set() {
+    assert_explained(web(json!({"priorityClassName": "absent"})), &["event FailedCreate", "no PriorityClass"]);
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_crash_shows_the_last_lines_of_the_log() {
+    assert_explained(
+        running("StatefulSet", "db", "echo cannot open the journal; exit 7", json!({})),
+        &["exit code 7", "main | cannot open the journal"],
+    );
+}
