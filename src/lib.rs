@@ -66,7 +66,7 @@ pub use plan::{
     Action, Adoption, AllowedScopes, Cause, Change, ChangeOptions, Create, Delete, DeleteOptions, DeployLogs,
     DeployOptions, Drift, GraphFormat, Input, Kept, Op, Placement, Plan, Preflight, Prune, Update, Volume, Wait,
 };
-pub use rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, Rules, UpdateStrategy};
+pub use rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, Rules, UpdateStrategy, Validation};
 pub use run::RunOptions;
 pub use status::{Readiness, State};
 pub use store::{AppChange, HistoryEntry, LastError, LastOperation, OperationState, Verb};

@@ -25,6 +25,8 @@ pub const RECORD_LABELS: &str = named("--labels", "DeployOptions::record_labels"
 pub const REQUEST_TIMEOUT: &str = named("--request-timeout", "ConnectOptions::request_timeout");
 pub const RESTORE: &str = named("appctl deploy -a NAME -f FILE", "a deploy of this file");
 pub const RETRY_TIMEOUT: &str = named("--apply-timeout", "RunOptions::retry_timeout");
+pub const SKIP_DRY_RUN: &str = named("--server-dry-run=false", "DeployOptions::server_dry_run = false");
 pub const TIMEOUT: &str = named("--wait-timeout", "RunOptions::timeout");
 pub const UNMASKED: &str = named("--diff-mask=false", "ConnectOptions::reveal_secrets");
+pub const VALIDATE: &str = named("--validate=warn", "Validation::Warn");
 pub const WAKE_CONTROLLERS: &str = named("--wake-controllers", "DeleteOptions::wake_controllers");

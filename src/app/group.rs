@@ -64,7 +64,7 @@ async fn homes(deployed: &[(App, Input)], options: &DeployOptions) -> Result<Has
     let may_share = options.changes.consent.other_apps || !options.adopt_from.is_empty();
     for (app, input) in deployed {
         let request = Request::deploy_of(input.clone(), options.clone());
-        let intent = Intent::new(&request, &catalog, app.namespace());
+        let intent = Intent::new(&request, &catalog, app.namespace(), true);
         for one in intent.manifests.iter().filter(|one| one.is_written()) {
             let home = Home { manifest: one.object.clone(), app: app.name().to_owned(), digest: app.0.digest() };
             let other = homes.insert(one.object.id().clone(), home).filter(|_| !may_share);

@@ -123,6 +123,10 @@ impl App {
         }
     }
 
+    pub(crate) async fn stored_metadata(&self) -> Result<Option<String>, Error> {
+        Ok(self.0.find_record().await?.and_then(|record| serde_json::to_string(&record.spec).ok()))
+    }
+
     /// The deploys that had changes, newest first.
     ///
     /// # Errors

@@ -66,7 +66,12 @@ impl Operation {
     async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
         let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
         observer.store = app.0.clone();
-        let intent = Intent::new(request, &observer.catalog, app.namespace());
+        let intent = Intent::new(
+            request,
+            &observer.catalog,
+            app.namespace(),
+            observer.record.as_ref().is_some_and(|record| record.made_by_kapp),
+        );
         let snapshot = observer.snapshot(&intent).await?;
         let mut planner = Planner::new(intent, snapshot);
         let plan = loop {
@@ -188,7 +193,7 @@ impl Operation {
     /// If the record cannot be read.
     pub async fn stored_metadata(&self) -> Result<Option<String>, Error> {
         let planned = || self.transaction().announced_record().filter(|_| self.request.deploy().is_some());
-        Ok(self.app.0.find_record().await?.or_else(planned).and_then(|record| serde_json::to_string(&record.spec).ok()))
+        Ok(self.app.stored_metadata().await?.or_else(|| serde_json::to_string(&planned()?.spec).ok()))
     }
 }
 

@@ -34,7 +34,7 @@ impl App {
         let (mut observer, mut options) = (Observer::load(&self.0, None, &[]).await?, DeleteOptions::default());
         options.changes.ignore_failing_apis = true;
         let Snapshot { app, survey, catalog, inventory, .. } =
-            observer.snapshot(&Intent::new(&Request::Delete(options), &observer.catalog, "")).await?;
+            observer.snapshot(&Intent::new(&Request::Delete(options), &observer.catalog, "", false)).await?;
         let mut rules = Rules::clone(&app.rules);
         rules.reporting = Observer::reporting(&self.0, &catalog, &inventory, &[]).await;
         let app = AppInfo { is_being_deleted: true, rules: rules.into(), ..app };

@@ -26,15 +26,19 @@ pub async fn carry_out(
     always_asks: bool,
     plan: impl AsyncFnOnce(App) -> Result<Operation, Error>,
 ) -> Outcome<Done> {
-    if flags.diff.diff_ui_alpha {
-        return Err(Exit::usage("--diff-ui-alpha is not supported: --graph=dot or --graph=mermaid prints the order"));
+    let drawings = [
+        (flags.diff.diff_ui_alpha, "--diff-ui-alpha"),
+        (flags.diff.change_graph_file_output.is_some(), "--change-graph-file-output"),
+    ];
+    if let Some((_, flag)) = drawings.iter().find(|(is_given, _)| *is_given) {
+        return Err(Exit::usage(format!("{flag} is not supported: --graph=dot or --graph=mermaid prints the order")));
     }
     if apply.force_finalizers_after.is_some() && !apply.wait {
         return Err(Exit::usage("--force-finalizers-after acts while waiting, so it does not go with --wait=false"));
     }
     let (ui, progress) = (&session.ui, Progress::new(&session.ui));
     let mut operation = session.interruptible(plan(app.with_listener(progress.listener()))).await?;
-    let mut has_changes = false;
+    let (mut has_changes, mut has_asked) = (false, false);
     loop {
         let plan = operation.plan();
         output::show_plan(ui, &operation, &flags.diff)?;
@@ -46,7 +50,11 @@ pub async fn carry_out(
             return Ok(Done { has_changes: !plan.is_empty(), operation });
         }
         if always_asks || !plan.is_empty() {
-            session.confirm().await?;
+            if std::mem::replace(&mut has_asked, true) {
+                session.confirm_again().await
+            } else {
+                session.confirm().await
+            }?;
         }
         let outcome =
             operation.run_or_replan(&RunOptions { just_planned: session.global.yes, ..apply.run_options() }).await;

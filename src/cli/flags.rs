@@ -164,6 +164,8 @@ pub struct DiffFlags {
     pub diff_filter: Option<DiffFilter>,
     #[arg(long, hide = true)]
     pub diff_ui_alpha: bool,
+    #[arg(long, hide = true)]
+    pub change_graph_file_output: Option<String>,
     #[arg(long = "diff-anchored", hide = true)]
     _diff_anchored: bool,
 }

@@ -1,7 +1,9 @@
 //! What every command starts from: the flags, the environment, the terminal and a way to the cluster.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::ArgMatches;
 use itertools::Itertools;
@@ -15,6 +17,8 @@ use crate::{App, Code, Error};
 
 /// kapp's own default for `--kube-api-burst`.
 const DEFAULT_BURST: u32 = 1000;
+
+const SECOND_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Session {
     pub ui: Arc<Ui>,
@@ -128,6 +132,16 @@ impl Session {
                 }
             }
         }
+    }
+
+    /// A script that pipes its one answer in does not expect a second question, and would wait for ever.
+    pub async fn confirm_again(&self) -> Outcome {
+        if std::io::stdin().is_terminal() {
+            return self.confirm().await;
+        }
+        let unanswered = "Failed to update due to resource conflict (approved diff no longer matches): the new plan above got no answer";
+        let answer = tokio::time::timeout(SECOND_ANSWER_TIMEOUT, self.confirm()).await;
+        answer.unwrap_or_else(|_| Err(Exit::failure(Code::Conflict, unanswered)))
     }
 
     /// The command as it was typed, followed by `extra`, whose flags win. One that holds a credential, or that a terminal

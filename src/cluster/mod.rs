@@ -25,6 +25,7 @@ use std::time::Duration;
 pub use kubeconfig::KubeconfigSource;
 pub(crate) use lease::Lease;
 pub(crate) use list::{Detail, Query, Search};
+pub(crate) use plain::Edit;
 pub(crate) use queries::LogPart;
 pub(crate) use request::Reply;
 pub use request::RequestTrace;

@@ -7,19 +7,45 @@ use super::{Cluster, Guard, Mode, Reply};
 use crate::object::json::put;
 use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, keys};
 use crate::plan::fields::{Ownership, with_declared_fields};
-use crate::rules::Rules;
+use crate::rules::{Location, Rules, Validation};
+
+/// The field manager and the validation of a write that is not of a manifest.
+const OWN_WRITE: (&str, Validation) = (keys::FIELD_MANAGER, Validation::Ignore);
+
+/// The update of a live object to its manifest.
+#[derive(Clone, Copy)]
+pub(crate) struct Edit<'a> {
+    pub resource: &'a Resource,
+    pub desired: &'a Object,
+    pub live: &'a Object,
+    pub rules: &'a Rules,
+    /// Fields of others that have to go, since the manifest makes them invalid.
+    pub dropped: &'a [Location],
+}
+
+impl<'a> Edit<'a> {
+    pub fn ownership(self) -> Ownership<'a> {
+        Ownership::of(self.live, self.desired, self.rules).dropping(self.dropped)
+    }
+}
 
 impl Cluster {
-    /// A POST, for appctl's own ConfigMaps and for validation.
+    /// A POST, for appctl's own ConfigMaps and for a look at an object's validity alone.
     pub(crate) async fn post(&self, resource: &Resource, object: &Object, mode: Mode) -> Result<Reply, ApiError> {
-        self.send_whole(Method::POST, resource, object, keys::FIELD_MANAGER, mode).await
+        self.send_whole(Method::POST, resource, object, OWN_WRITE, mode).await
     }
 
     /// Creates the object of a manifest. It is a conflict if that exists.
-    pub(crate) async fn create(&self, resource: &Resource, desired: &Object, mode: Mode) -> Result<Reply, ApiError> {
+    pub(crate) async fn create(
+        &self,
+        resource: &Resource,
+        desired: &Object,
+        rules: &Rules,
+        mode: Mode,
+    ) -> Result<Reply, ApiError> {
         let plainly = async {
-            self.send_whole(Method::POST, resource, &with_declared_fields(desired, desired), keys::PLAIN_MANAGER, mode)
-                .await
+            let (object, manner) = (with_declared_fields(desired, desired), (keys::PLAIN_MANAGER, rules.validation));
+            self.send_whole(Method::POST, resource, &object, manner, mode).await
         };
         if !resource.is_complete {
             return plainly.await;
@@ -27,63 +53,54 @@ impl Cluster {
         match self.apply(resource, desired, Guard::Absent, mode).await {
             // A server without apply looks for the object first.
             Err(error) if error.is(ApiErrorKind::NotFound) && *error.missing == resource.plural => plainly.await,
-            applied => or_plainly(applied, plainly).await,
+            Err(error) => fall_back(error, plainly).await,
+            applied => applied,
         }
     }
 
     /// Makes `live` what its manifest declares, and leaves the fields of others. With `is_exact`, only this state of it.
-    pub(crate) async fn update(
-        &self,
-        resource: &Resource,
-        (desired, live): (&Object, &Object),
-        rules: &Rules,
-        is_exact: bool,
-    ) -> Result<Reply, ApiError> {
+    pub(crate) async fn update(&self, edit: Edit<'_>, is_exact: bool) -> Result<Reply, ApiError> {
+        let Edit { resource, desired, live, .. } = edit;
         let guard = |live| if is_exact { Guard::Unchanged(live) } else { Guard::Same(live) };
-        let prepared = match Ownership::of(live, desired, rules).preparation() {
+        let prepared = match edit.ownership().preparation() {
             Some(patch) => match self.merge_patch(resource, live, patch, guard(live), Mode::Real).await {
                 Ok(reply) => &reply.object().await?,
-                Err(error) => {
-                    return or_plainly(Err(error), self.put(resource, desired, live, rules, Mode::Real)).await;
-                }
+                Err(error) => return self.put_after(error, edit, Mode::Real).await,
             },
             None => live,
         };
-        let applied = self.apply(resource, desired, guard(prepared), Mode::Real).await;
-        or_plainly(applied, self.put(resource, desired, prepared, rules, Mode::Real)).await
+        match self.apply(resource, desired, guard(prepared), Mode::Real).await {
+            Err(error) => self.put_after(error, Edit { live: prepared, ..edit }, Mode::Real).await,
+            applied => applied,
+        }
     }
 
-    /// What [`update`](Self::update) would make of `live`.
-    pub(crate) async fn dry_run_update(
-        &self,
-        resource: &Resource,
-        desired: &Object,
-        live: &Object,
-        rules: &Rules,
-    ) -> Result<Reply, ApiError> {
+    /// What [`update`](Self::update) would make of the object.
+    pub(crate) async fn dry_run_update(&self, edit: Edit<'_>) -> Result<Reply, ApiError> {
+        let (Edit { resource, desired, live, rules, .. }, ownership) = (edit, edit.ownership());
         let mut applied = self.apply(resource, desired, Guard::None, Mode::DryRun).await;
         let is_final = |error: &ApiError| {
             error.has(Reason::NeedsPlainWrite) || (error.is(ApiErrorKind::Invalid) && !error.has(Reason::InvalidFields))
         };
-        let ownership = Ownership::of(live, desired, rules);
         if !applied.as_ref().is_err_and(is_final) && ownership.preparation().is_some() {
             // A dry run cannot show an apply that follows a preparing patch, so it is given the result of both.
-            applied = self.preview_update(resource, live, &ownership.predict()).await;
+            applied = self.preview_update(resource, live, &ownership.predict(), rules.validation).await;
         }
-        or_plainly(applied, self.put(resource, desired, live, rules, Mode::DryRun)).await
+        match applied {
+            Err(error) => self.put_after(error, edit, Mode::DryRun).await,
+            applied => applied,
+        }
     }
 
-    /// It carries the UID and version of `live`, since it would undo whatever has changed since.
-    async fn put(
-        &self,
-        resource: &Resource,
-        desired: &Object,
-        live: &Object,
-        rules: &Rules,
-        mode: Mode,
-    ) -> Result<Reply, ApiError> {
-        let object = with_declared_fields(&Ownership::of(live, desired, rules).replacement(), desired);
-        self.send_whole(Method::PUT, resource, &object, keys::PLAIN_MANAGER, mode).await
+    /// It carries the UID and version of the live object, since it would undo whatever has changed since.
+    async fn put_after(&self, error: ApiError, edit: Edit<'_>, mode: Mode) -> Result<Reply, ApiError> {
+        let renews_managers = error.has(Reason::StaleManagers);
+        let put = async {
+            let object = with_declared_fields(&edit.ownership().replacement(renews_managers), edit.desired);
+            self.send_whole(Method::PUT, edit.resource, &object, (keys::PLAIN_MANAGER, edit.rules.validation), mode)
+                .await
+        };
+        fall_back(error, put).await
     }
 
     /// A JSON merge patch on the guard's object.
@@ -95,7 +112,10 @@ impl Cluster {
         guard: Guard<'_>,
         mode: Mode,
     ) -> Result<Reply, ApiError> {
-        let patched = self.merge_patch(resource, live, patch.clone(), guard, mode).await;
+        let error = match self.merge_patch(resource, live, patch.clone(), guard, mode).await {
+            Err(error) => error,
+            patched => return patched,
+        };
         let plainly = async {
             let gone = || ApiError {
                 missing: resource.plural.as_str().into(),
@@ -109,23 +129,22 @@ impl Cluster {
                     .into_iter()
                     .for_each(|(field, expected)| put(value, &["metadata", field], expected));
             });
-            self.send_whole(Method::PUT, resource, &current, keys::FIELD_MANAGER, mode).await
+            self.send_whole(Method::PUT, resource, &current, OWN_WRITE, mode).await
         };
-        or_plainly(patched, plainly).await
+        fall_back(error, plainly).await
     }
 }
 
-/// A caller who may write in neither way hears about the first.
-async fn or_plainly(
-    first: Result<Reply, ApiError>,
-    plainly: impl Future<Output = Result<Reply, ApiError>>,
-) -> Result<Reply, ApiError> {
-    match first {
-        Err(error) if error.has(Reason::NeedsPlainWrite) => plainly.await.map_err(|second| {
-            let lacks_both = [&error, &second].iter().all(|error| error.is(ApiErrorKind::Forbidden))
-                && !second.has(Reason::Escalation);
-            if lacks_both { error } else { second }
-        }),
-        outcome => outcome,
+/// Where the plain write fails too, the error that says more counts.
+async fn fall_back(error: ApiError, plainly: impl Future<Output = Result<Reply, ApiError>>) -> Result<Reply, ApiError> {
+    if !error.has(Reason::NeedsPlainWrite) {
+        return Err(error);
     }
+    plainly.await.map_err(|second| {
+        let is_as_before = match second.kind {
+            ApiErrorKind::Forbidden => error.is(ApiErrorKind::Forbidden) && !second.has(Reason::Escalation),
+            _ => error.has(Reason::UnknownField) && second.has(Reason::UnknownField),
+        };
+        if is_as_before { error } else { second }
+    })
 }

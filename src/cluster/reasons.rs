@@ -24,14 +24,21 @@ const WORDS: &[(&str, Reason)] = &[
     ("definition is terminating", Reason::CrdTerminating),
     ("attempting to grant RBAC", Reason::Escalation),
     ("cannot patch resource", Reason::NeedsPlainWrite),
-    ("duplicate entries for key", Reason::NeedsPlainWrite),
+    // An apply is stricter than a create: about keys that repeat or are missing in a list, and about unknown fields.
+    (UNTYPED, Reason::NeedsPlainWrite),
+    // A map that an apply empties becomes null.
+    ("Invalid value: \"null\"", Reason::NeedsPlainWrite),
+    ("field not declared in schema", Reason::UnknownField),
+    ("unknown field", Reason::UnknownField),
+    ("invalid group/version", Reason::StaleManagers),
+    ("no corresponding type for", Reason::StaleManagers),
+    ("failed to create manager for existing fields", Reason::StaleManagers),
 ];
 /// The server answers 500 for these, although no later try would differ.
 const CANNOT_APPLY: &[&str] = &[
     "failed to create typed live object",
     "failed to create manager for existing fields",
     "request to convert CR to an invalid group/version",
-    "resourceVersion should not be set",
     "no corresponding type for",
 ];
 const IMMUTABLE: &[&str] = &["immutable", "updates to ", "may not change", "may not be changed", "cannot change"];
@@ -67,11 +74,15 @@ impl ApiError {
 
         let (missing, is_invalid) = (text(&status["details"]["kind"]), kind == ApiErrorKind::Invalid);
         let fields = items(&status["details"]["causes"]).iter().filter(|cause| !text(&cause["field"]).is_empty());
+        let paths = fields.clone().map(|cause| text(&cause["field"]).to_owned()).collect();
         let fields: Vec<&str> = fields.map(|cause| text(&cause["message"])).collect();
         let is_immutable = fields.iter().cartesian_product(IMMUTABLE).any(|(cause, words)| cause.contains(words));
         let is_allocated = !fields.is_empty() && fields.iter().all(|cause| cause.contains("already allocated"));
         let webhook = message.split_once("failed calling webhook \"").and_then(|(_, rest)| rest.split('"').next());
-        let (cannot_apply, lower) = (CANNOT_APPLY.iter().any(|words| says(words)), message.to_lowercase());
+        let lower = message.to_lowercase();
+        let minds_version =
+            matches!(code, 400 | 422 | 500) && kind != ApiErrorKind::Denied && lower.contains("resourceversion");
+        let cannot_apply = minds_version || CANNOT_APPLY.iter().any(|words| says(words));
         let is_unsupported =
             kind != ApiErrorKind::Denied && ["support", "implement", "unknown"].iter().any(|word| lower.contains(word));
         let lacks_dry_run = is_unsupported && fields.is_empty() && lower.replace([' ', '-'], "").contains("dryrun");
@@ -81,6 +92,7 @@ impl ApiError {
             (webhook.is_some(), Reason::WebhookDown(webhook.unwrap_or_default().to_owned())),
             (missing == "namespaces", Reason::NamespaceMissing),
             (!fields.is_empty(), Reason::InvalidFields),
+            (is_invalid && !fields.is_empty(), Reason::Fields(paths)),
             (is_allocated, Reason::AlreadyAllocated),
             (is_invalid && is_immutable, Reason::Immutable),
             (is_invalid && says("metadata.uid"), Reason::UidChanged),
@@ -190,12 +202,15 @@ fn own_words(kind: ApiErrorKind, code: u16, message: &str, status: &Value) -> Op
     }
 }
 
-/// What can be shown of a warning that came with the write of a Secret.
-pub(super) fn warning_about_secret(warning: &str, secret: &Object) -> String {
+/// A warning that came with a write, as it can be shown.
+pub(super) fn warning_about(warning: &str, object: &Object, is_secret: bool) -> String {
+    if !is_secret {
+        return if warning.starts_with("unknown field") { format!("{object}: {warning}") } else { warning.to_owned() };
+    }
     let policy =
         warning.split_once("': ").filter(|_| warning.starts_with("Validation failed for ValidatingAdmissionPolicy"));
     let start = policy.map_or("the server has a warning".to_owned(), |(start, _)| format!("{start}'"));
-    format!("{secret}: {start} ({})", withheld())
+    format!("{object}: {start} ({})", withheld())
 }
 
 /// An error with its causes, each said once.

@@ -28,7 +28,9 @@ use crate::web;
 const READ_ATTEMPTS: usize = 4;
 /// How long an optional request waits for its reply, and for how long it is sent again while the server throttles.
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(7);
-const OPTIONAL_THROTTLING: Duration = Duration::from_secs(2);
+const OPTIONAL_THROTTLING: Duration = Duration::from_secs(6);
+/// The longest pause between two tries of it. One that has taken longer than this is not tried again after an outage.
+const OPTIONAL_PAUSE: Duration = Duration::from_secs(2);
 /// How often a request is sent again that the server has turned away unread, as it does when it retires a connection.
 const RESENDS: usize = 10;
 /// A reply of this size is decoded on another thread.
@@ -119,8 +121,11 @@ impl Cluster {
         let (call, limit) =
             (&call, if call.is_optional { OPTIONAL_THROTTLING } else { self.0.options.request_timeout });
         let is_throttled = |error: &ApiError| error.is(ApiErrorKind::Throttled);
+        let started = Instant::now();
         let is_outage = |error: &ApiError| {
-            error.is_transient() && matches!(error.kind, ApiErrorKind::Unavailable | ApiErrorKind::Unreachable)
+            error.is_transient()
+                && matches!(error.kind, ApiErrorKind::Unavailable | ApiErrorKind::Unreachable)
+                && (!call.is_optional || started.elapsed() < OPTIONAL_PAUSE)
         };
         let outage = Retry::within(Duration::MAX).attempts(if call.is_read { READ_ATTEMPTS } else { 1 });
         outage.run(|| Retry::within(limit).run(|| self.attempt(call), is_throttled), is_outage).await
@@ -136,7 +141,7 @@ impl Cluster {
         });
         outcome.await.inspect_err(|error| {
             if let (ApiErrorKind::Throttled, Some(pause)) = (error.kind, error.retry_after) {
-                let longest = if call.is_optional { OPTIONAL_THROTTLING } else { self.0.options.request_timeout };
+                let longest = if call.is_optional { OPTIONAL_PAUSE } else { self.0.options.request_timeout };
                 self.0.traffic.pause_for(&call.path, pause.min(longest));
             }
         })
@@ -166,6 +171,11 @@ impl Cluster {
                 Ok(outcome) => return outcome,
             }
         }
+    }
+
+    /// Whether the credential expires so soon that the next requests may have to wait for a login.
+    pub(crate) fn is_login_due(&self) -> bool {
+        self.0.transport.is_login_due()
     }
 
     /// Starts the handshake of the connection that watches will use.

@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
+use jiff::SignedDuration;
 use kube::Config;
 use kube::client::{Body, ConfigExt};
 use parking_lot::Mutex;
@@ -27,11 +28,15 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(2);
 /// A renewal that still fails is not tried again for this long, since each try may ask a person to log in.
 const FAILURE_MEMORY: Duration = Duration::from_secs(30);
 
+/// Long enough for the lock to be renewed once more before a login holds it up.
+const LOGIN_NOTICE: SignedDuration = SignedDuration::from_secs(6);
+
 pub(super) struct Transport {
     config: Config,
     proxy: Option<Intercept>,
     /// Locked during a renewal, so that many requests cause only one.
     renewer: Option<tokio::sync::Mutex<Renewer>>,
+    may_log_in_slowly: bool,
     timeout: Duration,
     current: Mutex<Arc<Login>>,
 }
@@ -64,8 +69,10 @@ impl Transport {
             None => Credential::default(),
         };
         let stack = Stack::new(config.clone(), proxy.clone(), &credential)?;
+        let may_log_in_slowly = matches!(credentials, Some(Source::Plugin(_) | Source::Oidc(_)));
         let renewer = credentials.map(|source| Renewer { source, failure: None }.into());
-        let transport = Self { config, proxy, renewer, timeout, current: Login::new(credential, stack).into() };
+        let transport =
+            Self { config, proxy, renewer, may_log_in_slowly, timeout, current: Login::new(credential, stack).into() };
         transport.open(Lane::Requests);
         Ok(transport)
     }
@@ -92,6 +99,10 @@ impl Transport {
             *self.current.lock() = Login::new(credential, stack);
         }
         Ok(self.current())
+    }
+
+    pub fn is_login_due(&self) -> bool {
+        self.may_log_in_slowly && self.current().credential.expires_within(LOGIN_NOTICE)
     }
 
     fn current(&self) -> Arc<Login> {

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connections::Lane;
 use super::list::{FEW_NAMESPACES, Listing};
@@ -17,10 +17,11 @@ use super::request::Call;
 use super::{Cluster, Detail, Query, Retry};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Object, ObjectId};
 
-/// A watch can stall without ending, so one that stays quiet is opened again. The limit triples each time, up to one
-/// that a healthy server's bookmarks, which come every minute, stay within.
-const FIRST_QUIET_LIMIT: Duration = Duration::from_secs(10);
-const LAST_QUIET_LIMIT: Duration = Duration::from_secs(90);
+/// A watch can stall without ending, so the server is asked to end it. Each lasts three times as long as the one before.
+const FIRST_LENGTH: Duration = Duration::from_secs(10);
+const LONGEST_LENGTH: Duration = Duration::from_secs(270);
+/// A watch that has not ended this long after it should have is taken as stalled.
+const OVERTIME: Duration = Duration::from_secs(2);
 
 pub(crate) enum ObjectState {
     Present(Object),
@@ -207,7 +208,7 @@ fn version_of(resource_version: &str) -> u64 {
 /// Lists once, and then watches on from the last version seen. Where there is no watch, what remains is polling.
 async fn follow(cluster: Cluster, query: Query, feed: Arc<Feed>) {
     let lane = cluster.0.traffic.stream_lane();
-    let mut follower = Follower { cluster, query, feed, lane, version: String::new(), quiet_limit: FIRST_QUIET_LIMIT };
+    let mut follower = Follower { cluster, query, feed, lane, version: String::new(), length: FIRST_LENGTH };
     let (mut retry, mut can_watch) = (Retry::within(Duration::MAX), true);
     loop {
         if follower.version.is_empty() && !follower.list().await {
@@ -242,7 +243,8 @@ struct Follower {
     lane: Lane,
     /// Where the next watch begins. Empty if a list has to come first.
     version: String,
-    quiet_limit: Duration,
+    /// After how long the server is to end the next watch.
+    length: Duration,
 }
 
 impl Follower {
@@ -271,22 +273,28 @@ impl Follower {
             Detail::Full => "application/json",
             Detail::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
         };
-        let parameters = [("watch", "true"), ("allowWatchBookmarks", "true"), ("resourceVersion", &self.version)];
+        let (limit, started) = (self.length, Instant::now());
+        let seconds = limit.as_secs().to_string();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds),
+            ("resourceVersion", &self.version),
+        ];
         let call = Call { accept, ..Call::get(self.query.path(&parameters)) };
-        let limit = self.quiet_limit;
-        let mut lines = match timeout(limit, self.cluster.lines(&call, self.lane)).await {
+        let (deadline, mut first_line) = (started + limit + OVERTIME, None);
+        let mut lines = match timeout_at(deadline, self.cluster.lines(&call, self.lane)).await {
             Ok(lines) => lines?,
             Err(_) => return Err(ApiError::new(ApiErrorKind::Unavailable, "the watch did not start")),
         };
         loop {
-            let line = match timeout(limit, lines.next()).await {
+            let line = match timeout_at(deadline, lines.next()).await {
                 Ok(Some(line)) => line,
-                Ok(None) => return Ok(()),
-                Err(_) if !self.feed.is_followed() => continue,
-                // Not even a bookmark came. Behind a proxy that holds every watch back, only a list tells anything.
-                Err(_) if limit == LAST_QUIET_LIMIT => break self.version.clear(),
-                Err(_) => break,
+                Ok(None) => break,
+                // The watch has stalled, so only a list tells anything.
+                Err(_) => break self.version.clear(),
             };
+            first_line.get_or_insert_with(Instant::now);
             let Ok(WatchEvent { what, object }) = serde_json::from_slice(&line) else { break self.version.clear() };
             let object = self.query.object_from(object);
             object.resource_version().clone_into(&mut self.version);
@@ -296,7 +304,11 @@ impl Follower {
                 _ => return Err(ApiError::new(ApiErrorKind::Unavailable, "the watch has expired")),
             }
         }
-        self.quiet_limit = (limit * 3).min(LAST_QUIET_LIMIT);
+        // A proxy that holds a reply back until it is whole lets a change through only when the watch ends.
+        let is_held_back = first_line.is_some_and(|time| time >= started + limit);
+        if started.elapsed() >= limit && !is_held_back {
+            self.length = (limit * 3).min(LONGEST_LENGTH);
+        }
         Ok(())
     }
 }

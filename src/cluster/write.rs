@@ -5,11 +5,12 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Cluster;
-use super::reasons::warning_about_secret;
+use super::reasons::warning_about;
 use super::request::{Call, Reply, path};
 use crate::object::escape::escape_controls;
 use crate::object::json::{entries, put};
 use crate::object::{ApiError, Decoded, Object, Resource, keys, kinds};
+use crate::rules::Validation;
 
 /// An apply refuses unknown fields in any case. Field validation would only parse the body again, for repeated keys.
 const APPLY_PARAMETERS: [(&str, &str); 2] = [("force", "true"), ("fieldValidation", "Ignore")];
@@ -78,11 +79,11 @@ impl Cluster {
         method: Method,
         resource: &Resource,
         object: &Object,
-        manager: &str,
+        (manager, validation): (&str, Validation),
         mode: Mode,
     ) -> Result<Reply, ApiError> {
         let name: &[&str] = if method == Method::PUT { &[object.name()] } else { &[] };
-        let parameters = [("fieldManager", manager), parameters(mode)[1], ("fieldValidation", "Strict")];
+        let parameters = [("fieldManager", manager), parameters(mode)[1], field_validation(validation)];
         let target = path(resource, object.namespace(), name, &parameters);
         self.write(Call::write(method, target, "application/json", object.value().to_string()), object, mode).await
     }
@@ -107,9 +108,10 @@ impl Cluster {
         resource: &Resource,
         live: &Object,
         wanted: &Object,
+        validation: Validation,
     ) -> Result<Reply, ApiError> {
         let patch = json!(json_patch::diff(live.value(), wanted.value())).to_string();
-        let strict = [&parameters(Mode::DryRun)[..], &[("fieldValidation", "Strict")]].concat();
+        let strict = [&parameters(Mode::DryRun)[..], &[field_validation(validation)]].concat();
         let target = path(resource, live.namespace(), &[live.name()], &strict);
         let call = Call::write(Method::PATCH, target, "application/json-patch+json", patch);
         self.write(call, wanted, Mode::DryRun).await
@@ -143,15 +145,22 @@ impl Cluster {
     async fn write(&self, call: Call, subject: &Object, mode: Mode) -> Result<Reply, ApiError> {
         let call = Call { is_read: mode == Mode::DryRun, is_urgent: mode == Mode::Urgent, ..call };
         let reply = self.call(call).await;
-        if !subject.is(kinds::SECRET) || self.0.options.reveal_secrets {
-            return reply;
-        }
-        let reply = reply.map_err(ApiError::about_secret)?;
+        let is_secret = subject.is(kinds::SECRET) && !self.0.options.reveal_secrets;
+        let reply = reply.map_err(|error| if is_secret { error.about_secret() } else { error })?;
         Ok(Reply {
-            warnings: reply.warnings.iter().map(|warning| warning_about_secret(warning, subject)).collect(),
+            warnings: reply.warnings.iter().map(|warning| warning_about(warning, subject, is_secret)).collect(),
             ..reply
         })
     }
+}
+
+fn field_validation(validation: Validation) -> (&'static str, &'static str) {
+    let value = match validation {
+        Validation::Strict => "Strict",
+        Validation::Warn => "Warn",
+        Validation::Ignore => "Ignore",
+    };
+    ("fieldValidation", value)
 }
 
 fn parameters(mode: Mode) -> [(&'static str, &'static str); 2] {

@@ -35,9 +35,8 @@ fn check_object(object: &Value) -> Result<(), Problem> {
         return Err(if is_for_kapp { Problem::AlmostConfig } else { Problem::Missing("metadata.name") });
     }
     optional_text(&metadata["namespace"], "metadata.namespace")?;
-    let is_secret = object["kind"] == "Secret";
-    check_text_map(&metadata["labels"], "metadata.labels", is_secret)?;
-    check_text_map(&metadata["annotations"], "metadata.annotations", is_secret)
+    check_text_map(&metadata["labels"], "metadata.labels")?;
+    check_text_map(&metadata["annotations"], "metadata.annotations")
 }
 
 /// Null and the empty string count as absent, as they do for the API server.
@@ -57,11 +56,9 @@ fn check_optional_mapping(value: &Value, field: &str) -> Result<(), Problem> {
     Err(Problem::WrongType { field: field.to_owned(), found: describe(value), expected: "a mapping", advice })
 }
 
-fn check_text_map(map: &Value, field: &str, is_secret: bool) -> Result<(), Problem> {
+fn check_text_map(map: &Value, field: &str) -> Result<(), Problem> {
     check_optional_mapping(map, field)?;
-    match map.as_object().into_iter().flatten().find(|(_, value)| !value.is_string()) {
-        // A key without a value may be the rest of a misplaced one.
-        Some((_, Value::Null)) if is_secret => Err(not_text(&Value::Null, format!("an entry of {field}"))),
+    match map.as_object().into_iter().flatten().find(|(_, value)| !value.is_string() && !value.is_null()) {
         Some((key, value)) => Err(not_text(value, format!("{field}[{key:?}]"))),
         None => Ok(()),
     }
@@ -69,7 +66,6 @@ fn check_text_map(map: &Value, field: &str, is_secret: bool) -> Result<(), Probl
 
 fn not_text(value: &Value, field: String) -> Problem {
     let advice = match value {
-        Value::Null => "write \"\" for an empty value",
         Value::Array(_) | Value::Object(_) => "quote it, or check its indentation",
         _ => "quote it",
     };

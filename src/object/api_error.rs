@@ -63,6 +63,11 @@ pub(crate) enum Reason {
     AlreadyAllocated,
     /// The server cannot apply or patch the object, and may well take a plain create or update.
     NeedsPlainWrite,
+    UnknownField,
+    /// The managers of the live object's fields name a version that is gone.
+    StaleManagers,
+    /// The paths of the fields that the server objects to.
+    Fields(Vec<String>),
     /// The server, or one of its webhooks, has no dry run.
     NoDryRun,
     /// The server turned the request away before it read it.
@@ -136,6 +141,13 @@ impl ApiError {
     /// Whether the object is invalid in itself, whatever else is in the cluster.
     pub(crate) fn is_schema_error(&self) -> bool {
         self.is(ApiErrorKind::Invalid) && !self.has(Reason::AlreadyAllocated)
+    }
+
+    pub(crate) fn invalid_fields(&self) -> &[String] {
+        self.reasons
+            .iter()
+            .find_map(|reason| if let Reason::Fields(paths) = reason { Some(&paths[..]) } else { None })
+            .unwrap_or_default()
     }
 
     /// The name of the webhook that did not answer.

@@ -19,6 +19,8 @@ pub const ORPHANED_BY: &str = "appctl/orphaned-by";
 pub const IDENTITY: &str = "kapp.k14s.io/identity";
 /// A fingerprint of what was last applied.
 pub const APPLIED: &str = "appctl/applied";
+/// A fingerprint of the path of each field that was last declared.
+pub const FIELDS: &str = "appctl/fields";
 /// The fields that a plain write declared, for a server that keeps no `managedFields`.
 pub const DECLARED: &str = "appctl/declared";
 /// Marks a Namespace that existed before the app took it.
@@ -44,7 +46,8 @@ pub const COPIES: &[&str] =
 
 /// Whether a label or annotation is bookkeeping, which diffs leave out.
 pub fn is_bookkeeping(key: &str) -> bool {
-    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, DECLARED, BORROWED, RESTORE].contains(&key)
+    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, FIELDS, DECLARED, BORROWED, RESTORE]
+        .contains(&key)
         || COPIES.contains(&key)
 }
 

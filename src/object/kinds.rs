@@ -7,6 +7,7 @@ const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const ADMISSION_GROUP: &str = "admissionregistration.k8s.io";
 
 pub const API_SERVICE: Kind = ("apiregistration.k8s.io", "APIService");
+pub const AUTOSCALER: Kind = ("autoscaling", "HorizontalPodAutoscaler");
 pub const CARVEL_APP: Kind = ("kappctrl.k14s.io", "App");
 pub const CLUSTER_ROLE: Kind = (RBAC_GROUP, "ClusterRole");
 pub const CLUSTER_ROLE_BINDING: Kind = (RBAC_GROUP, "ClusterRoleBinding");
@@ -60,6 +61,9 @@ pub const METADATA_ONLY: &[Kind] =
 
 /// Numerous, short-lived kinds that are searched only when an app declares them.
 pub const UNSEARCHED: &[Kind] = &[("", "Event"), ("events.k8s.io", "Event"), ("cilium.io", "CiliumIdentity")];
+
+/// Kinds that hold data or other objects, or use them. A search waits for these as for the app's own.
+pub const ALWAYS_SEARCHED: &[Kind] = &[POD, STATEFUL_SET, PVC, PV, SECRET, CONFIG_MAP, NAMESPACE, CRD];
 
 /// Groups that serve measurements and store nothing.
 pub const METRICS_GROUPS: &[&str] = &["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"];

@@ -241,13 +241,21 @@ impl Object {
 
     /// Whether it is a Namespace or a CRD, whose deletion takes its contents along.
     pub(crate) fn is_container(&self) -> bool {
-        self.is_any(&[kinds::NAMESPACE, kinds::CRD])
+        self.is_namespace() || self.is(kinds::CRD)
+    }
+
+    /// Under any address, such as that of an OpenShift Project. The server puts this label on Namespaces alone.
+    pub(crate) fn is_namespace(&self) -> bool {
+        self.is(kinds::NAMESPACE)
+            || (self.namespace().is_empty()
+                && self.kind().is_custom()
+                && self.label("kubernetes.io/metadata.name") == Some(self.name()))
     }
 
     /// Whether `object` lives in this Namespace, or is defined by this CRD.
     pub(crate) fn contains(&self, object: &Object) -> bool {
         let GroupKind { group, kind } = object.kind();
-        (self.is(kinds::NAMESPACE) && self.name() == object.namespace())
+        (self.is_namespace() && self.name() == object.namespace())
             || (self.is(kinds::CRD) && self.spec()["group"] == *group && self.spec()["names"]["kind"] == *kind)
     }
 

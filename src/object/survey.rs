@@ -6,7 +6,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{GroupKind, Object, kinds};
+use super::{GroupKind, Object};
 
 /// Kinds, each with the namespaces that hold objects of it. `""` stands for the cluster scope.
 /// The kind Namespace also lists its objects' names, since a delete has to look inside them.
@@ -18,7 +18,7 @@ impl Inventory {
         let mut inventory = Self::default();
         for object in objects {
             inventory.add(object.kind(), object.namespace());
-            if object.is(kinds::NAMESPACE) {
+            if object.is_namespace() {
                 inventory.add(object.kind(), object.name());
             }
         }
@@ -91,7 +91,7 @@ impl Reach {
 
     /// The contents of these Namespaces and CRDs.
     pub fn inside(containers: &[&Object]) -> Self {
-        let namespaces = containers.iter().filter(|object| object.is(kinds::NAMESPACE));
+        let namespaces = containers.iter().filter(|object| object.is_namespace());
         Self {
             namespaces: namespaces.map(|namespace| namespace.name().to_owned()).collect(),
             kinds: containers.iter().filter_map(|crd| crd.defined_kind()).collect(),

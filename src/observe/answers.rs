@@ -4,14 +4,17 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::Observer;
-use crate::cluster::{Detail, Mode, Query, Reply};
+use crate::cluster::{Detail, Edit, Mode, Query, Reply};
 use crate::error::Error;
-use crate::object::{ApiError, Object, Resource, kinds};
+use crate::object::{ApiError, Object, Reason, Resource};
 use crate::plan::{Answer, AppInfo, KnownApp, Preview, Question, Snapshot};
+use crate::rules::Location;
 use crate::store::{Record, all_records};
 
 /// How often an object that changes between its listing and its dry run is read again.
 const REREADS: usize = 2;
+/// How many fields are left out one at a time, before all are at once.
+const SUSPECTS_TRIED: usize = 8;
 /// More than the client sends at once, so that its queue never runs dry.
 const CONCURRENCY: usize = 128;
 
@@ -37,8 +40,14 @@ impl Observer {
         };
         Ok(match question {
             Question::Create(resource, object) => {
-                dry_run(object, cluster.create(resource, object, Mode::DryRun).await)?
+                dry_run(object, cluster.create(resource, object, &snapshot.app.rules, Mode::DryRun).await)?
             }
+            Question::Admit(resource, object) => Answer::Object(
+                async {
+                    cluster.create(resource, object, &snapshot.app.rules, Mode::DryRun).await?.object().await.map(Some)
+                }
+                .await,
+            ),
             Question::Validate(resource, object) => {
                 dry_run(object, cluster.post(resource, object, Mode::DryRun).await)?
             }
@@ -46,8 +55,8 @@ impl Observer {
                 Answer::Preview(self.preview(resource, desired, live, &snapshot.app).await.map_err(checking(desired))?)
             }
             Question::Get(resource, id) => Answer::Object(cluster.get(resource, id).await),
-            Question::Pods(namespace) => {
-                let query = Query::new(&Resource::core(kinds::POD, "pods"), namespace, Detail::Full);
+            Question::List(resource, namespace) => {
+                let query = Query::new(resource, namespace, Detail::Full);
                 Answer::Objects(cluster.list(&query).await.ok().map(|listing| listing.objects))
             }
             Question::Surroundings(reach) => {
@@ -77,7 +86,9 @@ impl Observer {
     ) -> Result<Preview, ApiError> {
         let (cluster, mut before, mut rereads) = (&self.store.cluster, listed.clone(), 0..REREADS);
         loop {
-            let (warnings, after) = match cluster.dry_run_update(resource, desired, &before, &app.rules).await {
+            let (reply, dropped) =
+                self.dry_run(Edit { resource, desired, live: &before, rules: &app.rules, dropped: &[] }).await;
+            let (warnings, after) = match reply {
                 Ok(reply) => (reply.warnings.clone(), reply.object().await),
                 Err(error) if error.is_connection_error() => return Err(error),
                 Err(error) => (Vec::new(), Err(error)),
@@ -88,9 +99,26 @@ impl Observer {
                 if has_moved && rereads.next().is_some() { cluster.reread(resource, listed).await? } else { None };
             match fresh.filter(|fresh| app.membership.is_member(fresh) == app.membership.is_member(listed)) {
                 Some(fresh) => before = fresh,
-                None => return Ok(Preview { before, after, warnings }),
+                None => return Ok(Preview { before, after, warnings, dropped }),
             }
         }
+    }
+
+    /// If the server objects to fields, looks for the fewest that the manifest does not declare and whose removal helps.
+    async fn dry_run(&self, edit: Edit<'_>) -> (Result<Reply, ApiError>, Vec<Location>) {
+        let cluster = &self.store.cluster;
+        let reply = cluster.dry_run_update(edit).await;
+        if let Some(error) = reply.as_ref().err().filter(|error| !error.has(Reason::Immutable)) {
+            let suspects = edit.ownership().suspects(error.invalid_fields());
+            let singles = suspects.iter().take(SUSPECTS_TRIED).map(|one| vec![one.clone()]);
+            for dropped in singles.chain([suspects.clone()]).filter(|places| !places.is_empty()).unique().collect_vec()
+            {
+                if let Ok(reply) = cluster.dry_run_update(Edit { dropped: &dropped, ..edit }).await {
+                    return (Ok(reply), dropped);
+                }
+            }
+        }
+        (reply, Vec::new())
     }
 
     /// They serve only to put a name to a label, so a caller who sees fewer loses little.

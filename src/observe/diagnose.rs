@@ -64,7 +64,8 @@ impl Observer {
     }
 
     async fn deletions(&self, leaving: &[&Object]) -> Vec<Finding> {
-        let namespaces = leaving.iter().filter(|object| object.is(kinds::PVC)).map(|claim| claim.namespace()).unique();
+        let in_use = leaving.iter().filter(|object| object.finalizers().contains(&"kubernetes.io/pvc-protection"));
+        let namespaces = in_use.map(|claim| claim.namespace()).unique();
         let lists = namespaces.take(EXAMINED).map(|namespace| self.list(kinds::POD, namespace, |query| query));
         let pods = join_all(lists.collect_vec()).await.concat();
         let finding = |object: &&Object| {
@@ -79,7 +80,7 @@ impl Observer {
     }
 
     async fn dead_api_services(&self, leaving: &[&Object]) -> Vec<String> {
-        if leaving.is_empty() {
+        if !leaving.iter().any(|object| object.is(kinds::NAMESPACE) || object.kind().is_custom()) {
             return Vec::new();
         }
         // A Namespace cannot go until every API has confirmed that it is empty.

@@ -112,7 +112,7 @@ impl Observer {
     ) -> Result<Survey, ApiError> {
         for search in &mut searches {
             let kind = &search.query.resource.kind;
-            search.is_optional &= !self.own_kinds.contains(kind) && !kind.is_any(&[kinds::POD, kinds::PVC]);
+            search.is_optional &= !self.own_kinds.contains(kind) && !kind.is_any(kinds::ALWAYS_SEARCHED);
         }
         let mut survey = self.store.cluster.search(searches, keep).await?;
         // An object that was met only at another address may be a mirror, or a copy. Its UID tells which.

@@ -19,7 +19,7 @@ pub(crate) use self::lineage::{Lineage, pod_queries};
 pub(crate) use self::members::SearchScope;
 use crate::error::Error;
 use crate::object::json::items;
-use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind, Inventory};
+use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind, Inventory, Object, ObjectId, kinds};
 use crate::plan::Manifest;
 use crate::rules::{Reporting, Rules};
 use crate::setting::IGNORE_FAILING_APIS;
@@ -95,7 +95,15 @@ impl Observer {
     pub async fn reporting(store: &Store, catalog: &Catalog, places: &Inventory, input: &[Manifest]) -> Reporting {
         let ask = async |(kind, namespaces): (&GroupKind, &BTreeSet<String>)| {
             let (resource, namespace) = (catalog.preferred(kind).filter(|_| kind.is_custom())?, namespaces.first()?);
-            Some((kind.clone(), store.cluster.columns(resource, namespace).await))
+            let mut columns = store.cluster.columns(resource, namespace).await;
+            let id = ObjectId::new(kinds::CRD, "", &format!("{}.{}", resource.plural, kind.group));
+            if Reporting::is_unclear(&columns)
+                && let Some(crds) = catalog.preferred(&id.kind)
+                && let Ok(Some(crd)) = store.cluster.get(crds, &id).await
+            {
+                columns = columns_of(&crd);
+            }
+            Some((kind.clone(), columns))
         };
         let mut reporting = Reporting::at(Timestamp::now());
         join_all(places.0.iter().map(ask).collect_vec())
@@ -104,9 +112,7 @@ impl Observer {
             .flatten()
             .for_each(|(kind, columns)| reporting.learn(kind, columns));
         for (kind, crd) in input.iter().filter_map(|one| Some((one.object.defined_kind()?, &one.object))) {
-            let columns =
-                items(&crd.spec()["versions"]).iter().flat_map(|version| items(&version["additionalPrinterColumns"]));
-            reporting.learn(&kind, &columns.cloned().collect());
+            reporting.learn(&kind, &columns_of(crd));
         }
         reporting
     }
@@ -115,4 +121,12 @@ impl Observer {
     pub fn rules(&self) -> Result<Rules, Error> {
         self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules)
     }
+}
+
+fn columns_of(crd: &Object) -> serde_json::Value {
+    items(&crd.spec()["versions"])
+        .iter()
+        .flat_map(|version| items(&version["additionalPrinterColumns"]))
+        .cloned()
+        .collect()
 }

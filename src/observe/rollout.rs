@@ -1,22 +1,28 @@
 //! Why objects are not ready: what their Pods say, the Events about them, and the last words of a container that crashed.
 
+use std::cmp::Reverse;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
-use futures::future::{OptionFuture, join_all};
+use futures::future::{OptionFuture, join_all, try_join_all};
 use itertools::Itertools;
 
 use super::Observer;
 use crate::cluster::{Detail, LogPart, Query};
 use crate::error::Finding;
 use crate::object::escape::one_line;
-use crate::object::json::{items, text};
+use crate::object::json::{entries, items, text};
 use crate::object::kinds::{self, Kind};
-use crate::object::{Object, Selector};
+use crate::object::{Object, Resource, Selector};
+use crate::plan::secrets_of;
 use crate::status::blockers;
 
 pub(super) const PODS_NAMED: usize = 3;
 const LOG_LINES: u64 = 5;
 /// A line of a log or of an Event is cut to this many characters.
-const LINE_LENGTH: usize = 400;
+const LINE_LENGTH: usize = 600;
+/// To strike out a shorter value would tell it by the gaps that it leaves.
+const SHORTEST_MASKED: usize = 4;
 
 impl Observer {
     pub(super) async fn rollouts(&self, objects: &[&Object]) -> Vec<Finding> {
@@ -49,9 +55,15 @@ impl Observer {
         let troubled = pods.iter().filter(is_troubled).sorted_by_key(|pod| pod.created()).rev();
         let explained =
             troubled.filter_map(|pod| Some((pod, trouble_of(pod, warnings)?))).take(PODS_NAMED).collect_vec();
-        let mut reasons = explained.iter().map(|(pod, trouble)| format!("{pod}: {trouble}")).collect_vec();
+        let secrets = self.secret_values(explained.iter().map(|(pod, _)| *pod)).await;
+        let shown = |line: &str| -> String {
+            let masked =
+                secrets.iter().flatten().fold(line.to_owned(), |line, value| line.replace(value, "(value not shown)"));
+            masked.chars().take(LINE_LENGTH).collect()
+        };
+        let mut reasons = explained.iter().map(|(pod, trouble)| format!("{pod}: {}", shown(trouble))).collect_vec();
         if let Some((pod, (container, part))) =
-            explained.iter().find_map(|(pod, _)| Some((pod, crashed_container(pod)?)))
+            explained.iter().filter(|_| secrets.is_some()).find_map(|(pod, _)| Some((pod, crashed_container(pod)?)))
         {
             let lines = OptionFuture::from(
                 self.store
@@ -62,16 +74,35 @@ impl Observer {
                     .map(StreamExt::collect::<Vec<_>>),
             );
             reasons.extend(
-                lines.await.iter().flatten().map(|line| format!("{} > {container} | {}", pod.name(), shortened(line))),
+                lines
+                    .await
+                    .iter()
+                    .flatten()
+                    .map(|line| format!("{} > {container} | {}", pod.name(), shown(&on_one_line(line)))),
             );
         }
         // A Pod that admission refuses never exists, so only an Event about its maker tells.
         if reasons.is_empty() {
             let sets = if object.is(kinds::DEPLOYMENT) { selected(kinds::REPLICA_SET).await } else { Vec::new() };
             let makers = sets.iter().filter(|set| set.status()["replicas"] != set.spec()["replicas"]).chain([object]);
-            reasons.extend(makers.filter_map(|maker| warnings.latest(|subject| subject["uid"] == maker.uid())));
+            reasons.extend(makers.filter_map(|maker| warnings.latest(|subject, _| subject["uid"] == maker.uid())));
         }
         reasons
+    }
+
+    /// Each line of each value that these Pods get from a Secret, longest first. `None` if one cannot be read, and so
+    /// could not be told in a log.
+    async fn secret_values(&self, pods: impl Iterator<Item = &Object>) -> Option<Vec<String>> {
+        let (ids, resource) =
+            (pods.flat_map(secrets_of).unique().collect_vec(), Resource::core(kinds::SECRET, "secrets"));
+        let secrets = try_join_all(ids.iter().map(|id| self.store.cluster.get(&resource, id))).await.ok()?;
+        let encoded =
+            secrets.iter().flatten().flat_map(|secret| entries(&secret.value()["data"])).map(|(_, value)| text(value));
+        let forms = encoded.flat_map(|encoded| {
+            let plain = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+            String::from_utf8_lossy(&plain).lines().chain([encoded]).map(on_one_line).collect_vec()
+        });
+        Some(forms.filter(|form| form.len() >= SHORTEST_MASKED).sorted_by_key(|form| Reverse(form.len())).collect())
     }
 
     pub(super) async fn list(&self, kind: Kind, namespace: &str, narrow: impl FnOnce(Query) -> Query) -> Vec<Object> {
@@ -85,8 +116,12 @@ impl Observer {
 struct Warnings(Vec<Object>);
 
 impl Warnings {
-    fn latest(&self, is_subject: impl Fn(&serde_json::Value) -> bool) -> Option<String> {
-        let about = self.0.iter().map(Object::value).filter(|event| is_subject(&event["involvedObject"]));
+    fn latest(&self, is_subject: impl Fn(&serde_json::Value, &str) -> bool) -> Option<String> {
+        let about = self
+            .0
+            .iter()
+            .map(Object::value)
+            .filter(|event| is_subject(&event["involvedObject"], text(&event["reason"])));
         let time = |event: &&serde_json::Value| {
             [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]]
                 .map(text)
@@ -94,9 +129,9 @@ impl Warnings {
                 .max()
                 .map(str::to_owned)
         };
-        about
-            .max_by_key(time)
-            .map(|event| format!("event {}: {}", one_line(text(&event["reason"])), shortened(text(&event["message"]))))
+        about.max_by_key(time).map(|event| {
+            format!("event {}: {}", one_line(text(&event["reason"])), on_one_line(text(&event["message"])))
+        })
     }
 }
 
@@ -116,8 +151,8 @@ fn trouble_of(pod: &Object, warnings: &Warnings) -> Option<String> {
             .iter()
             .any(|vague| status.ends_with(vague))
     });
-    let own = warnings.latest(|subject| !is_telling && subject["uid"] == pod.uid());
-    Some([status, own, warnings.latest(is_unbound_claim)].into_iter().flatten().join("; "))
+    let own = warnings.latest(|subject, reason| (!is_telling || reason == "Unhealthy") && subject["uid"] == pod.uid());
+    Some([status, own, warnings.latest(|subject, _| is_unbound_claim(subject))].into_iter().flatten().join("; "))
         .filter(|trouble| !trouble.is_empty())
 }
 
@@ -125,11 +160,11 @@ fn crashed_container(pod: &Object) -> Option<(&str, LogPart)> {
     let has_failed = |state: &serde_json::Value| state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
     blockers::containers(pod).filter(|container| container["ready"] != true).find_map(|container| {
         let part = if container["state"]["running"].is_object() { LogPart::Previous } else { LogPart::SoFar };
-        (has_failed(&container["state"]) || has_failed(&container["lastState"]))
+        (has_failed(&container["state"]) || container["lastState"]["terminated"].is_object())
             .then(|| (text(&container["name"]), part))
     })
 }
 
-fn shortened(line: &str) -> String {
-    one_line(&line.trim().replace('\n', " ")).chars().take(LINE_LENGTH).collect()
+fn on_one_line(line: &str) -> String {
+    one_line(&line.trim().replace('\n', " ")).into_owned()
 }

@@ -43,7 +43,7 @@ impl Observer {
             Self::reporting(&store, &served, if options.wait { &declared } else { &nowhere }, &intent.manifests),
         );
         let (mut rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
-        rules.reporting = reporting;
+        (rules.reporting, rules.validation) = (reporting, intent.validation);
         self.tell_apart(&mut membership, &survey.objects).await?;
         let gaps = chain!(self.gaps.clone(), survey.gaps, gaps);
         survey.gaps = inventory.tolerate(gaps, options.ignore_failing_apis).map_err(Error::Unsearchable)?;

@@ -14,7 +14,11 @@ impl Observer {
         // A Namespace or CRD that has an owner can go with it, and then so do its contents.
         let owned = |kind| survey.objects.iter().filter(move |object| object.is(kind) && object.has_owners());
         let known = reach.namespaces.len();
-        reach.namespaces.extend(owned(kinds::NAMESPACE).map(|namespace| namespace.name().to_owned()));
+        // One of the app's own may have an address that did not show it to be a Namespace.
+        let may_go =
+            |object: &&Object| object.has_owners() || (object.kind().is_custom() && membership.is_member(object));
+        let namespaces = survey.objects.iter().filter(|object| object.is_namespace()).filter(may_go);
+        reach.namespaces.extend(namespaces.map(|namespace| namespace.name().to_owned()));
         let crds = self.catalog.preferred(&kinds::CRD.into()).into_iter();
         let crds =
             try_join_all(crds.flat_map(|crds| owned(kinds::CRD).map(|crd| self.store.cluster.get(crds, crd.id()))))

@@ -23,7 +23,9 @@ pub(super) fn adoption(
         take_from_app(live, options, snapshot)?
     } else {
         let was_made_for_the_app = has_app_label && !live.has_annotation(keys::IDENTITY);
-        let is_allowed = options.adopt || overrides || one.directives.create.is_some();
+        let has_moved = || snapshot.live.values().any(|other| other.uid() == live.uid() && membership.is_member(other));
+        let is_allowed =
+            (has_app_label && has_moved()) || options.adopt || overrides || one.directives.create.is_some();
         (is_allowed || was_made_for_the_app || membership.has_released(live) || live.is(kinds::NAMESPACE))
             .then_some(Adoption::Unowned)
             .ok_or_else(|| {

@@ -274,7 +274,7 @@ impl<'a> Walk<'_, 'a> {
     fn empty_containers(&mut self) {
         let containers = std::mem::take(&mut self.containers);
         let namespaces: HashMap<&str, _> =
-            containers.iter().filter(|(one, _)| one.is(kinds::NAMESPACE)).map(|pair| (pair.0.name(), pair)).collect();
+            containers.iter().filter(|(one, _)| one.is_namespace()).map(|pair| (pair.0.name(), pair)).collect();
         let definitions: HashMap<_, _> =
             containers.iter().filter_map(|pair| Some((pair.0.defined_kind()?, pair))).collect();
         let mut contents: Vec<Link<'a>> = Vec::new();
@@ -330,7 +330,7 @@ pub(crate) fn hiding_gaps<'a>(gaps: &'a [Gap], root: &Object, deleted: &[&Object
     };
     let hides = |gap: &&Gap| match root.defined_kind() {
         Some(kind) => gap.hides_kind(&kind),
-        None => root.is(kinds::NAMESPACE) && gap.hides_contents_of(root.name()) && !leaves_first(gap),
+        None => root.is_namespace() && gap.hides_contents_of(root.name()) && !leaves_first(gap),
     };
     gaps.iter().filter(hides).collect()
 }

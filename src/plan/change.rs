@@ -7,7 +7,7 @@ use strum::IntoStaticStr;
 use super::restore::Restore;
 use crate::object::{Object, ObjectId};
 use crate::rules::annotations::{CreateStrategy, DISABLE_WAIT};
-use crate::rules::{Path, Side, UpdateStrategy};
+use crate::rules::{Location, Path, Side, UpdateStrategy};
 
 /// What happens to one object.
 #[derive(Clone, Debug)]
@@ -82,6 +82,8 @@ pub struct Update {
     /// The live object, as planning saw it and as it will be.
     pub(crate) before: Object,
     pub(crate) after: Object,
+    /// Fields of others that go, since the manifest makes them invalid.
+    pub(crate) dropped: Vec<Location>,
     pub(crate) adoption: Option<Adoption>,
     pub(crate) compared_locally: Option<String>,
 }
@@ -291,6 +293,10 @@ impl Change {
     /// The UIDs of the owners that it lets go of.
     pub(crate) fn detached_owners(&self) -> &[String] {
         if let Action::Orphan(owners) | Action::Detach(owners) = &self.action { owners } else { &[] }
+    }
+
+    pub(super) fn sends_manifest(&self) -> bool {
+        matches!(self.action, Action::Create(_) | Action::Update(_) | Action::Replace(_))
     }
 
     pub(crate) fn is_delete(&self) -> bool {

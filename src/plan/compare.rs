@@ -14,10 +14,11 @@ use super::{Action, Change, Create, DeployOptions, Manifest, Preview, Question};
 use super::{Snapshot, Unplanned, Update, Wait};
 use crate::diff::visible;
 use crate::error::Error;
-use crate::object::json::put;
-use crate::object::{ApiError, ApiErrorKind, Object, Reason, keys, kinds};
+use crate::object::json::{is_empty, put, text};
+use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, has_field, keys, kinds};
 use crate::rules::UpdateStrategy;
 use crate::rules::annotations::EXISTS;
+use crate::setting::SKIP_DRY_RUN;
 use crate::status::{Readiness, State};
 
 /// What is known so far about one manifest.
@@ -97,9 +98,19 @@ impl Comparer<'_> {
         Ok(found.clone().map_err(Error::while_doing(format!("Checking {object}")))?)
     }
 
+    /// Where a dry run of the object goes, or why there is none.
+    fn checker_of(&self, object: &Object) -> Result<&Arc<Resource>, ApiError> {
+        let unserved =
+            || ApiError::new(ApiErrorKind::NotFound, "its CRD, or that version of it, is still to be created");
+        let resource = self.snapshot.catalog.resource_of(object).ok_or_else(unserved)?;
+        let skipped =
+            || ApiError { reasons: [Reason::NoDryRun].into(), ..ApiError::new(ApiErrorKind::Invalid, SKIP_DRY_RUN) };
+        self.options.server_dry_run.then_some(resource).ok_or_else(skipped)
+    }
+
     /// The server's objection to a POST of the object.
     fn validate(&self, object: &Object) -> Result<Option<ApiError>, Unplanned> {
-        let Some(resource) = self.snapshot.catalog.resource_of(object) else { return Ok(None) };
+        let Ok(resource) = self.checker_of(object) else { return Ok(None) };
         Ok(ask!(self.snapshot, Question::Validate(Arc::clone(resource), object.clone()) => DryRun).clone().err())
     }
 
@@ -121,13 +132,11 @@ impl Comparer<'_> {
         terminating: Option<&Object>,
         has_new_namespace: bool,
     ) -> Result<Comparison, Unplanned> {
-        let dry_run = match self.snapshot.catalog.resource_of(desired) {
-            Some(resource) => {
+        let dry_run = match self.checker_of(desired) {
+            Ok(resource) => {
                 ask!(self.snapshot, Question::Create(Arc::clone(resource), desired.clone()) => DryRun).clone()
             }
-            None => {
-                Err(ApiError::new(ApiErrorKind::NotFound, "its CRD, or that version of it, is still to be created"))
-            }
+            Err(error) => Err(error),
         };
         let create = Create {
             strategy: one.directives.create,
@@ -161,16 +170,16 @@ impl Comparer<'_> {
     }
 
     fn update(&self, one: &Manifest, desired: &Object, listed: &Object) -> Result<Comparison, Unplanned> {
-        let Preview { before: live, after, warnings } = match self.snapshot.catalog.resource_of(desired) {
-            Some(resource) => {
+        let Preview { before: live, after, warnings, dropped } = match self.checker_of(desired) {
+            Ok(resource) => {
                 ask!(self.snapshot, Question::Update(Arc::clone(resource), desired.clone(), listed.clone()) => Preview)
             }
-            None => {
-                let unserved = ApiError::new(ApiErrorKind::NotFound, "that version of its CRD is still to be created");
-                &Preview { before: listed.clone(), after: Err(unserved), warnings: Vec::new() }
+            Err(error) => {
+                &Preview { before: listed.clone(), after: Err(error), warnings: Vec::new(), dropped: Vec::new() }
             }
         };
-        let ownership = Ownership::of(live, desired, &self.snapshot.app.rules);
+        let ownership = Ownership::of(live, desired, &self.snapshot.app.rules).dropping(dropped);
+        let after = &lost_headlessness(desired, live, &ownership).map_or_else(|| after.clone(), Err);
         let outcome_of = |after| self.outcome(live, after, ownership.same_input && self.options.trust_last_applied);
         let (outcome, mut objection) = match (after, one.directives.update) {
             (Ok(after), _) if after.resource_version() == live.resource_version() => (outcome_of(after.clone()), None),
@@ -179,12 +188,17 @@ impl Comparer<'_> {
             (Err(error), Some(UpdateStrategy::FallbackOnReplace)) if error.has(Reason::Immutable) => {
                 (Outcome::Immutable(ownership.predict()), None)
             }
-            (Err(error), Some(UpdateStrategy::AlwaysReplace)) if error.is_schema_error() => {
+            (Err(error), Some(UpdateStrategy::AlwaysReplace))
+                if error.is_schema_error() && !error.has(Reason::NoDryRun) =>
+            {
                 (Outcome::Immutable(ownership.predict()), None)
             }
             (Err(error), _) => (outcome_of(ownership.predict()), Some(error.clone())),
         };
-        let change = self.decide(one, desired, live, outcome);
+        let mut change = self.decide(one, desired, live, outcome);
+        if let Some(Change { action: Action::Update(update), .. }) = &mut change {
+            update.dropped.clone_from(dropped);
+        }
         if let (Some(Change { action: Action::Replace(_), .. }), None) = (&change, &objection) {
             // The object that is to be replaced still holds its name, its ports and its share of the quota.
             let is_about_itself = |error: &ApiError| {
@@ -211,11 +225,28 @@ impl Comparer<'_> {
     /// The change for an object that exists. `None` if there is nothing to write or wait for.
     fn decide(&self, one: &Manifest, desired: &Object, live: &Object, outcome: Outcome) -> Option<Change> {
         let (strategy, is_member) = (one.directives.update, self.snapshot.app.membership.is_member(live));
-        let update = |after| Update { strategy, before: live.clone(), after, adoption: None, compared_locally: None };
+        let update = |after| Update {
+            strategy,
+            before: live.clone(),
+            after,
+            dropped: Vec::new(),
+            adoption: None,
+            compared_locally: None,
+        };
         let is_half_restored = one.restore.is_some() && live.annotation(keys::RESTORE) == Some("");
+        let was_edited = || live.managers().iter().any(|entry| entry.manager.starts_with("kubectl"));
+        let has_to_claim = || {
+            strategy.is_none_or(|strategy| strategy == UpdateStrategy::FallbackOnReplace)
+                && one.restore.is_none()
+                && was_edited()
+                && Ownership::of(live, desired, &self.snapshot.app.rules).has_unclaimed_edits()
+        };
         let action = match (outcome, strategy) {
             (Outcome::Unchanged, _)
-                if is_member && !is_half_restored && live.identified_version() == Some(desired.api_version()) =>
+                if is_member
+                    && !is_half_restored
+                    && !has_to_claim()
+                    && live.identified_version() == Some(desired.api_version()) =>
             {
                 return self.await_if_unready(desired, live);
             }
@@ -238,6 +269,20 @@ impl Comparer<'_> {
             .then(|| Change::new(Action::Await(live.clone()), desired))
             .filter(|change| change.wait == Wait::Ready)
     }
+}
+
+/// The server keeps `clusterIP: None` when a manifest drops it, so the Service would quietly stay headless.
+fn lost_headlessness(desired: &Object, live: &Object, ownership: &Ownership<'_>) -> Option<ApiError> {
+    let spec = desired.spec();
+    let is_dropped = desired.is(kinds::SERVICE)
+        && live.spec()["clusterIP"] == "None"
+        && text(&spec["clusterIP"]).is_empty()
+        && is_empty(&spec["clusterIPs"])
+        && spec["type"] != "ExternalName"
+        && ["clusterIP", "clusterIPs"].iter().any(|field| has_field(ownership.declared(), &["spec", field]));
+    let message = "spec.clusterIP: None was dropped from the manifest, and the field is immutable";
+    is_dropped
+        .then(|| ApiError { reasons: [Reason::Immutable].into(), ..ApiError::new(ApiErrorKind::Invalid, message) })
 }
 
 impl Comparison {

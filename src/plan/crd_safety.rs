@@ -34,6 +34,9 @@ fn compare(path: &str, old: &Value, new: &Value, hazards: &mut Vec<String>) {
     {
         hazards.push(format!("the enum of {path} was narrowed"));
     }
+    if old["default"] != new["default"] {
+        hazards.push(format!("the default of {path} changed from {} to {}", old["default"], new["default"]));
+    }
     for bound in
         ["minimum", "minLength", "minItems", "minProperties", "maximum", "maxLength", "maxItems", "maxProperties"]
     {

@@ -44,11 +44,13 @@ pub(super) fn stands_alone(object: &Object, membership: &Membership) -> bool {
     // An operator that runs Helm marks what it makes in the same way, and controls it.
     let is_in_a_release = object.has_annotation("meta.helm.sh/release-name")
         && object.label("app.kubernetes.io/managed-by") == Some("Helm");
+    // `kubectl create job --from` only starts a CronJob early, and that goes on to trim the Job like any other.
+    let is_run_of_its_owner = is_controlled && object.has_annotation("cronjob.kubernetes.io/instantiate");
     object.is_any(kinds::STORAGE)
         || object.is_container()
         || (!is_controlled && (object.is(kinds::SECRET) || is_in_a_release))
         || membership.is_another_apps(object)
-        || object.managers().iter().any(is_handmade)
+        || (object.managers().iter().any(is_handmade) && !is_run_of_its_owner)
 }
 
 /// To label, scale or debug what a controller made does not make it one's own. To give it an owner or data does.

@@ -1,6 +1,6 @@
 //! What "the plan showed" means: for the digest, for a plan that is made again, and for the look before a deletion.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use json_patch::PatchOperation;
@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::dependents::stands_alone;
 use super::fields::Ownership;
 use super::{Action, Change, Plan};
-use crate::diff::{strip_nested_labels, visible};
+use crate::diff::{DiffOptions, strip_nested_labels, visible};
 use crate::object::json::{entries, take};
 use crate::object::{Object, kinds};
 use crate::rules::Rules;
@@ -32,8 +32,29 @@ impl Plan {
 
     /// Whether approving `approved` covers this plan too. If that `has_started`, this one may be what remains of it.
     pub(crate) fn is_covered_by(&self, approved: &Self, has_started: bool) -> bool {
-        let (shown, known) = (self.shown(true), approved.shown(true));
-        self.refusals.is_empty() && if has_started { shown.is_subset(&known) } else { shown == known }
+        let known = approved.shown(true);
+        let updates: HashMap<&str, &Change> = approved
+            .changes
+            .iter()
+            .filter_map(|change| Some((change.applied_update()?.before.uid(), change)))
+            .collect();
+        // A rebase rule puts live values into the manifest, so that it can differ where the diff does not.
+        let looks_the_same = |change: &Change| {
+            let diff = |change: &Change| {
+                (
+                    change.adoption().cloned(),
+                    change.diff(&self.rules, DiffOptions { context: Some(0), mask: false }).to_string(),
+                )
+            };
+            change
+                .applied_update()
+                .and_then(|update| updates.get(update.before.uid()))
+                .is_some_and(|earlier| diff(earlier) == diff(change))
+        };
+        self.refusals.is_empty()
+            && known.contains(&self.heading())
+            && (has_started || self.counted().count() == approved.counted().count())
+            && self.counted().all(|change| known.contains(&self.describe(change, true)) || looks_the_same(change))
     }
 
     /// A line for the app, and for each change that a reviewer approves. Not every reviewer `sees_volumes`.

@@ -79,9 +79,7 @@ pub(super) fn dangling_references(
         );
         Ok(manifests.iter().find(|one| one.object.id() == change.object.id()).map(|one| one.problem(message)))
     };
-    let is_written =
-        |change: &&Change| matches!(change.action, Action::Create(_) | Action::Update(_) | Action::Replace(_));
-    let checks = changes.iter().filter(is_written).flat_map(|change| {
+    let checks = changes.iter().filter(|change| change.sends_manifest()).flat_map(|change| {
         // An apply keeps the UID that Kubernetes gave a volume's claimRef, whatever name the manifest puts beside it.
         let moved = change
             .applied_update()

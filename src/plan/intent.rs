@@ -13,8 +13,8 @@ use crate::error::Problem;
 use crate::manifest::Origin;
 use crate::object::json::{put, take};
 use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, kinds};
-use crate::rules::Rules;
 use crate::rules::annotations::{self, Directives};
+use crate::rules::{Rules, Validation};
 use crate::setting::{ALLOW_CLUSTER, ALLOW_NAMESPACE, MAP_NAMESPACE};
 
 /// What the caller asked for. It can be planned any number of times.
@@ -63,14 +63,33 @@ pub(crate) struct Intent<'a> {
     pub problems: Vec<Problem>,
     /// What the cluster serves once the input's CRDs are written.
     pub catalog: Catalog,
+    pub validation: Validation,
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Intent<'a> {
     /// `namespace` is the app's own.
-    pub fn new(request: &'a Request, served: &Catalog, namespace: &str) -> Self {
-        let mut intent = Self { request, manifests: Vec::new(), problems: Vec::new(), catalog: served.clone() };
+    pub fn new(request: &'a Request, served: &Catalog, namespace: &str, made_by_kapp: bool) -> Self {
+        let usual = if made_by_kapp { Validation::Warn } else { Validation::Strict };
+        let validation = request.deploy().and_then(|options| options.validation).unwrap_or(usual);
+        let mut intent = Self {
+            request,
+            manifests: Vec::new(),
+            problems: Vec::new(),
+            catalog: served.clone(),
+            validation,
+            warnings: Vec::new(),
+        };
         if let Request::Deploy(input, options) = request {
-            let objects = input.objects();
+            let mut objects = input.objects();
+            // The server would quote them, and they may be misplaced values.
+            for (secret, origin) in
+                objects.iter_mut().filter(|(object, _)| object.is(kinds::SECRET) && validation != Validation::Strict)
+            {
+                if secret::drop_unknown_fields(secret) && validation == Validation::Warn {
+                    intent.warnings.push(format!("{origin}: a Secret has unknown fields, which are left out"));
+                }
+            }
             let earlier = options.changes.group.earlier_writes().map(|change| &change.object);
             earlier
                 .chain(objects.iter().map(|(object, _)| object))

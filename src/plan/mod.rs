@@ -2,6 +2,7 @@
 
 mod adoption;
 pub(crate) mod backup;
+mod carried;
 pub(crate) mod cascade;
 mod change;
 mod compare;
@@ -29,6 +30,7 @@ mod removal;
 mod render;
 pub(crate) mod restore;
 mod review;
+mod schema;
 mod secret;
 mod select;
 mod shown;
@@ -63,6 +65,7 @@ pub(crate) use shown::shown_yaml;
 pub(crate) use snapshot::{
     Answer, AppInfo, Approval, Caller, KnownApp, LiveObjects, Preview, Question, Snapshot, Unplanned,
 };
+pub(crate) use uses::secrets_of;
 pub(crate) use versioned::version_of;
 
 use crate::error::Refusal;

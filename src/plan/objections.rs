@@ -8,6 +8,8 @@ use super::snapshot::ask;
 use super::{Action, Change, Plan, Question, Snapshot, Unplanned};
 use crate::object::kinds::{self, Kind};
 use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Reason};
+use crate::rules::{ChangeRule, Side};
+use crate::setting::{SKIP_DRY_RUN, VALIDATE};
 
 /// Why admission refuses, and the kinds whose creation or change can make it accept.
 const FIXES: &[(Reason, &[Kind])] = &[
@@ -52,7 +54,7 @@ impl<'a> Fixes<'a> {
         };
         let writes = |kinds| written(kinds).next().is_some();
         Ok(match error.kind {
-            _ if self.redefined.iter().any(|crd| crd.contains(object)) => true,
+            _ if self.new_definition_of(object).is_some() => true,
             ApiErrorKind::WebhookDown => true,
             _ if error.has(Reason::NoDryRun) => true,
             // A conversion webhook or an aggregated API may be what the plan repairs.
@@ -67,10 +69,35 @@ impl<'a> Fixes<'a> {
             ApiErrorKind::Invalid => self.prunes_first && error.has(Reason::AlreadyAllocated),
             _ => {
                 self.prunes_first
+                    || self.follows_a_change(object)
                     || error.has(Reason::QuotaPending)
                     || FIXES.iter().any(|(reason, kinds)| error.reasons.contains(reason) && writes(kinds))
             }
         })
+    }
+
+    /// Whether a change rule puts the write of this object after another change, which admission may go by.
+    fn follows_a_change(&self, object: &Object) -> bool {
+        let rules = &self.snapshot.app.rules;
+        let orders = |holder: &Object, after: bool, member: &Object| {
+            let groups = rules.change_groups(member).unwrap_or_default();
+            let is_such = |rule: &ChangeRule| {
+                (rule.own, rule.other, rule.after) == (Side::Upsert, Side::Upsert, after)
+                    && groups.contains(&rule.group)
+            };
+            rules.change_rules(holder).unwrap_or_default().iter().any(is_such)
+        };
+        let mut others = self.written.values().flatten().filter(|other| other.id() != object.id());
+        others.any(|other| orders(object, true, other) || orders(other, false, object))
+    }
+
+    /// The CRD of the input that will judge the object, if the server does not know it in that form yet.
+    pub fn new_definition_of(&self, object: &Object) -> Option<&'a Object> {
+        self.redefined.iter().copied().find(|crd| crd.contains(object))
+    }
+
+    pub fn writes_any(&self, kind: Kind) -> bool {
+        self.written.contains_key(&GroupKind::from(kind))
     }
 }
 
@@ -108,6 +135,10 @@ pub(super) fn explain(error: &ApiError, object: &Object) -> String {
         format!(
             "{error} (the annotation kapp.k14s.io/update-strategy: fallback-on-replace recreates the object{price})"
         )
+    } else if error.has(Reason::UnknownField) {
+        format!("{error} (correct it, or pass {VALIDATE} to leave it out)")
+    } else if error.is(ApiErrorKind::Denied) {
+        format!("{error} (if only the dry run is denied, pass {SKIP_DRY_RUN})")
     } else {
         error.to_string()
     }

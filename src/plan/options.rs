@@ -7,7 +7,7 @@ use std::time::Duration;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::Group;
-use crate::rules::{Consent, DiffFilter, Filter, UpdateStrategy};
+use crate::rules::{Consent, DiffFilter, Filter, UpdateStrategy, Validation};
 
 /// How long anything is waited for, unless the caller says otherwise.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -159,6 +159,10 @@ pub struct DeployOptions {
     pub default_update_strategy: Option<UpdateStrategy>,
     /// Trust that a manifest which was the last one applied needs no dry run, and honour the rules that excuse drift.
     pub trust_last_applied: bool,
+    /// What to do about unknown fields. `None` is strict, and only warns in an app that kapp created.
+    pub validation: Option<Validation>,
+    /// Have the server check each write first. If off, all objects are compared locally.
+    pub server_dry_run: bool,
     /// Checks to run on the plan. `None` runs those that the `Config` names.
     pub preflight: Option<Vec<Preflight>>,
     /// Labels for the record.
@@ -189,6 +193,8 @@ impl Default for DeployOptions {
             narrow_selectors: None,
             default_update_strategy: None,
             trust_last_applied: true,
+            validation: None,
+            server_dry_run: true,
             preflight: None,
             record_labels: BTreeMap::new(),
             migrate_record: false,

@@ -45,6 +45,11 @@ impl<'a> Planner<'a> {
             None => Upserts::default(),
         };
 
+        // A member that the input now names under another group is the same object, and stays.
+        let adopted = changes.iter().filter(|change| change.adoption().is_some()).filter_map(Change::live);
+        let adopted: HashSet<&str> = adopted.map(Object::uid).collect();
+        selection.leaving.retain(|object| !adopted.contains(object.uid()));
+
         // A prune or a replace is a partial delete, and gets the same look at its surroundings.
         let replaced = changes.iter().filter_map(Change::deleted);
         let reach = Reach::around(&Inventory::of(selection.leaving.iter().chain(replaced)));

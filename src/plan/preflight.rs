@@ -23,16 +23,20 @@ pub(super) fn chosen(options: &DeployOptions, rules: &Rules) -> Result<Vec<Prefl
 
 fn missing_rights(change: &Change, snapshot: &Snapshot, catalog: &Catalog) -> Result<Vec<String>, Unplanned> {
     let verbs: &[&'static str] = match change.action {
-        Action::Create(_) => &["create", "patch"],
-        Action::Replace(_) => &["delete", "create", "patch"],
-        Action::Update(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => &["patch"],
+        Action::Create(_) => &["create"],
+        Action::Replace(_) => &["delete", "create"],
+        Action::Update(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => &["update"],
         Action::Delete(_) => &["delete"],
         Action::Skip(_) | Action::Await(_) | Action::Exists | Action::Cascade(_) => &[],
     };
     let Some(resource) = catalog.preferred(change.object.kind()) else { return Ok(Vec::new()) };
     let denial = |verb: &&'static str| {
-        let is_allowed =
-            ask!(snapshot, Question::IsAllowed(verb, Arc::clone(resource), change.object.id().clone()) => YesOrNo);
+        let may = |verb| {
+            Ok::<_, Unplanned>(
+                *ask!(snapshot, Question::IsAllowed(verb, Arc::clone(resource), change.object.id().clone()) => YesOrNo),
+            )
+        };
+        let is_allowed = may(verb)? || (*verb == "update" && may("patch")?);
         Ok((!is_allowed).then(|| format!("not permitted to \"{verb}\" {}", resource.plural)))
     };
     Ok(gather(verbs.iter().map(denial))?.into_iter().flatten().collect())

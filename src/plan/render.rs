@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use md5::{Digest, Md5};
 use serde_json::Value;
 
+use super::carried::keep_injected_authorities;
+use super::fields::fingerprints;
 use super::{LiveObjects, Manifest, Membership, Request, Snapshot};
 use crate::object::json::{entries, fingerprint, put, text};
 use crate::object::{Object, keys, kinds};
@@ -90,6 +92,7 @@ impl<'a> Renderer<'a> {
                     object.edit(|value| rebase(rule, value, live.value()));
                 }
             }
+            keep_injected_authorities(&mut object, live);
             for (key, annotation) in self.carried_annotations(wanted, live) {
                 object.edit(|value| put(value, &["metadata", "annotations", key], annotation));
             }
@@ -101,6 +104,8 @@ impl<'a> Renderer<'a> {
         }
         if wanted.restore.is_some() {
             object.edit(|value| put(value, &["metadata", "annotations", keys::RESTORE], ""));
+        } else if let Some(fields) = fingerprints(&object) {
+            object.edit(|value| put(value, &["metadata", "annotations", keys::FIELDS], fields));
         }
         object
     }

@@ -5,7 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::object::json::{entries, items, put, take, text};
-use crate::object::{is_qualified_name, keys};
+use crate::object::{Object, is_qualified_name, keys};
+use crate::setting::VALIDATE;
 
 const SECTIONS: [&str; 2] = ["data", "stringData"];
 const FIELDS: &[&str] = &["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"];
@@ -42,6 +43,21 @@ pub(super) fn normalise(secret: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
+/// Returns whether there were any.
+pub(super) fn drop_unknown_fields(secret: &mut Object) -> bool {
+    let before = secret.clone();
+    secret.edit(|value| {
+        value.as_object_mut().into_iter().for_each(|map| map.retain(|key, _| FIELDS.contains(&key.as_str())));
+        let metadata = value.get_mut("metadata").and_then(Value::as_object_mut);
+        metadata.into_iter().for_each(|map| map.retain(|key, _| is_metadata(key)));
+    });
+    *secret != before
+}
+
+fn is_metadata(key: &str) -> bool {
+    METADATA.contains(&key) || keys::SERVER_METADATA.contains(&key)
+}
+
 /// Whether its name and namespace can be shown. A line that is indented too far becomes a part of the one above.
 pub(super) fn has_plain_name(secret: &Value) -> bool {
     ["name", "generateName", "namespace"].iter().all(|field| is_word(&secret["metadata"][field]))
@@ -53,16 +69,16 @@ fn check_layout(secret: &Value) -> Result<(), String> {
         .find(|(key, _)| !is_known(key))
     {
         // A key without a value may be the rest of one.
-        Some((key, value)) if is_key(key) && !value.is_null() => {
-            Err(format!("a Secret has no field '{place}{key}': put values under data or stringData, at the top level"))
-        }
+        Some((key, value)) if is_key(key) && !value.is_null() => Err(format!(
+            "a Secret has no field '{place}{key}': put values under data or stringData, at the top level, or pass {VALIDATE}"
+        )),
         Some(_) => {
             Err("a Secret has no field where one of its keys stands: check its braces and indentation".to_owned())
         }
         None => Ok(()),
     };
     unknown(secret, "", &|key| FIELDS.contains(&key))?;
-    unknown(metadata, "metadata.", &|key| METADATA.contains(&key) || keys::SERVER_METADATA.contains(&key))?;
+    unknown(metadata, "metadata.", &is_metadata)?;
     let is_list = |list: &Value, is_item: &dyn Fn(&Value) -> bool| {
         (list.is_null() || list.is_array()) && items(list).iter().all(is_item)
     };

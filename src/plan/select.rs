@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::carried::keep_scaled_replicas;
 use super::normalise::{drop_unallowed_nulls, has_nulls};
 use super::render::Renderer;
 use super::snapshot::gather;
 use super::versioned::{self, Versions};
 use super::{Action, Change, Intent, Manifest, Request, Snapshot, Unplanned};
 use crate::object::{Object, ObjectId, kinds};
-use crate::rules::annotations::OWNED_FOR_DELETION;
+use crate::rules::annotations::{OWNED_FOR_DELETION, VERSIONED};
 
 pub(super) struct Selection {
     /// With their versions named, and less those that the filters leave out.
@@ -33,10 +34,17 @@ impl Selection {
     /// Takes the manifests out of the intent, unless it has a question first.
     pub fn of(intent: &mut Intent<'_>, snapshot: &Snapshot) -> Result<Self, Unplanned> {
         drop_nulls(&mut intent.manifests, snapshot)?;
-        let (request, mut manifests) = (intent.request, std::mem::take(&mut intent.manifests));
+        keep_scaled_replicas(&mut intent.manifests, snapshot)?;
+        // Naming the versions may raise questions, and then starts over.
+        let has_versions = intent.manifests.iter().any(|one| one.object.has_annotation(VERSIONED));
+        let (request, mut manifests) = (
+            intent.request,
+            if has_versions { intent.manifests.clone() } else { std::mem::take(&mut intent.manifests) },
+        );
         let (options, live, renderer) = (request.options(), &snapshot.live, Renderer::new(request, snapshot));
         manifests.par_iter_mut().filter(|one| one.is_written()).for_each(|one| renderer.stamp(&mut one.object));
-        let versions = versioned::resolve(&mut manifests, live, &renderer, |object| options.filter.matches(object))?;
+        let versions =
+            versioned::resolve(&mut manifests, snapshot, request, &renderer, |object| options.filter.matches(object))?;
         let input: Vec<Object> = manifests.iter().map(|one| one.object.clone()).collect();
         let is_retained = |one: &&Manifest| one.restore.as_ref().is_some_and(|restore| restore.rebind);
         let retained_volumes = manifests.iter().filter(is_retained).cloned().collect();

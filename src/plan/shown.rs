@@ -18,6 +18,7 @@ impl Change {
             Action::Update(Update { before, after, .. }) => {
                 before.is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET])
                     && after.spec()["updateStrategy"]["type"] != "OnDelete"
+                    && after.spec()["paused"] != true
                     && before.pod_template() != after.pod_template()
             }
             _ => false,

@@ -11,7 +11,7 @@ use super::Membership;
 use crate::error::Error;
 use crate::object::kinds::{self, Kind};
 use crate::object::{ApiError, Catalog, Inventory, Object, ObjectId, Reach, Resource, Survey, keys};
-use crate::rules::Rules;
+use crate::rules::{Location, Rules};
 
 pub(crate) type LiveObjects = HashMap<ObjectId, Object>;
 
@@ -79,13 +79,15 @@ pub(crate) struct Snapshot {
 pub(crate) enum Question {
     /// What does a dry run say about creating this object?
     Create(Arc<Resource>, Object),
-    /// The same by POST, which the server validates before it looks at the name.
+    /// What would admission and defaults make of this new object?
+    Admit(Arc<Resource>, Object),
+    /// Is it valid? This is a dry run by POST, which the server validates before it looks at the name.
     Validate(Arc<Resource>, Object),
     /// What does a dry run of the first object make of the second, which is live?
     Update(Arc<Resource>, Object, Object),
     Get(Arc<Resource>, ObjectId),
-    /// Which Pods are in this namespace?
-    Pods(String),
+    /// What is there of this kind in this namespace?
+    List(Arc<Resource>, String),
     /// What is there, whether or not it is the app's?
     Surroundings(Reach),
     /// Which apps are there?
@@ -117,6 +119,8 @@ pub(crate) struct Preview {
     pub before: Object,
     pub after: Result<Object, ApiError>,
     pub warnings: Vec<String>,
+    /// The fields of others without which it succeeded.
+    pub dropped: Vec<Location>,
 }
 
 /// An app whose record the caller can see.

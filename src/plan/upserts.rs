@@ -6,14 +6,16 @@ use super::adoption::adoption;
 use super::compare::{Comparer, Comparison};
 use super::objections::{Fixes, explain};
 use super::render::Renderer;
+use super::schema::{self, Faults};
 use super::select::Selection;
 use super::snapshot::gather;
 use super::{Action, Adoption, Change, DeployOptions, Intent, Manifest, Op, Preflight, Prune};
 use super::{Snapshot, Unplanned, preflight};
 use crate::error::{Error, Problem};
-use crate::object::{Object, Reason};
+use crate::object::{Object, Reason, kinds};
+use crate::rules::Validation;
 use crate::rules::annotations::CHANGE_RULE;
-use crate::setting::{ALLOW_EMPTY, INPUT};
+use crate::setting::{ALLOW_EMPTY, INPUT, VALIDATE};
 
 #[derive(Default)]
 pub(super) struct Upserts {
@@ -61,7 +63,7 @@ impl Upserts {
         let prunes_first = prunes_first(&writes, options, selection, snapshot);
         let writes = writes.into_iter().chain(options.changes.group.earlier_writes()).collect_vec();
         let fixes = Fixes::among(&writes, snapshot, prunes_first, options.preview || checks_rights);
-        let mut upserts = Self { checks, ..Self::default() };
+        let mut upserts = Self { checks, warnings: intent.warnings.clone(), ..Self::default() };
         let mut problems = intent.problems.clone();
         for (one, comparison, adoption) in izip!(manifests, comparisons.iter(), adoptions) {
             let change = finish(one, comparison, adoption.and_then(Result::ok), upserts.changes.len());
@@ -78,6 +80,23 @@ impl Upserts {
                 }
                 _ => {}
             }
+            if let Some((change, crd)) =
+                change.as_ref().filter(|change| change.sends_manifest()).zip(fixes.new_definition_of(&one.object))
+            {
+                let Faults { mut invalid, missing, unknown } = schema::check(&change.object, change.live(), crd);
+                // A webhook of the input may fill in what is required.
+                invalid.extend(missing.into_iter().filter(|_| !fixes.writes_any(kinds::WEBHOOKS[0])));
+                match intent.validation {
+                    Validation::Strict => invalid.extend(
+                        unknown.iter().map(|field| format!("{field} (correct it, or pass {VALIDATE} to leave it out)")),
+                    ),
+                    Validation::Warn => {
+                        upserts.warnings.extend(unknown.iter().map(|field| format!("{}: {field}", one.object)))
+                    }
+                    Validation::Ignore => {}
+                }
+                problems.extend(invalid.into_iter().map(|fault| one.problem(format!("by the input's {crd}, {fault}"))));
+            }
             upserts.changes.extend(change);
         }
         problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
@@ -86,7 +105,8 @@ impl Upserts {
             return Err(Error::Ownership(conflicts).into());
         }
         let warnings = comparisons.iter().flat_map(|comparison| &comparison.warnings).unique().cloned();
-        Ok(Self { warnings: snapshot.app.rules.warnings().chain(warnings).collect(), ..upserts })
+        upserts.warnings.extend(snapshot.app.rules.warnings().chain(warnings));
+        Ok(upserts)
     }
 }
 

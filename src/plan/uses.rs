@@ -24,24 +24,37 @@ const REFERENCES: &[(&str, &str, Kind)] = &[
 /// The claims, ConfigMaps, Secrets and ServiceAccount without which its Pods do not start. A custom resource counts as
 /// a workload if it has a Pod template in the usual place.
 pub(super) fn required_by(workload: &Object) -> Vec<ObjectId> {
-    fn collect<'a>(value: &'a Value, found: &mut Vec<(Kind, &'a str)>) {
-        items(value).iter().for_each(|item| collect(item, found));
-        for (key, child) in entries(value) {
-            for (_, field, kind) in REFERENCES.iter().filter(|(known, ..)| known == key) {
-                let required = items(child).iter().chain([child]).filter(|reference| reference["optional"] != true);
-                found.extend(required.filter_map(|reference| Some((*kind, reference[field].as_str()?))));
-            }
-            collect(child, found);
-        }
-    }
     let pod = &workload.pod().unwrap_or(&workload.spec()["template"])["spec"];
     // Kubernetes makes the default account again.
     let accounts = ["serviceAccountName", "serviceAccount"].map(|field| text(&pod[field]));
     let account = accounts.into_iter().find(|name| !name.is_empty()).filter(|name| *name != "default");
     let mut found: Vec<_> = account.map(|name| (kinds::SERVICE_ACCOUNT, name)).into_iter().collect();
-    collect(pod, &mut found);
+    collect(pod, false, &mut found);
     let claims = claims_of(workload, ordinals(workload, 0));
     found.into_iter().map(|(kind, name)| ObjectId::new(kind, workload.namespace(), name)).chain(claims).collect()
+}
+
+/// The Secrets that a Pod gets values from, if they exist.
+pub(crate) fn secrets_of(pod: &Object) -> Vec<ObjectId> {
+    let mut found = Vec::new();
+    ["containers", "initContainers", "volumes"].iter().for_each(|part| collect(&pod.spec()[part], true, &mut found));
+    found
+        .into_iter()
+        .filter(|(kind, _)| *kind == kinds::SECRET)
+        .map(|(kind, name)| ObjectId::new(kind, pod.namespace(), name))
+        .collect()
+}
+
+fn collect<'a>(value: &'a Value, with_optional: bool, found: &mut Vec<(Kind, &'a str)>) {
+    items(value).iter().for_each(|item| collect(item, with_optional, found));
+    for (key, child) in entries(value) {
+        for (_, field, kind) in REFERENCES.iter().filter(|(known, ..)| known == key) {
+            let counted =
+                items(child).iter().chain([child]).filter(|reference| with_optional || reference["optional"] != true);
+            found.extend(counted.filter_map(|reference| Some((*kind, reference[field].as_str()?))));
+        }
+        collect(child, with_optional, found);
+    }
 }
 
 /// The ordinals of a StatefulSet's Pods, of which there are `at_least` so many.

@@ -1,19 +1,21 @@
 //! Versioned objects: a change makes `name-ver-N+1`, and references follow.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::fields::Ownership;
 use super::render::Renderer;
-use super::{LiveObjects, Manifest};
-use crate::diff::{to_yaml, visible};
+use super::snapshot::{ask, gather};
+use super::{LiveObjects, Manifest, Question, Request, Snapshot, Unplanned};
+use crate::diff::{strip_bookkeeping, to_yaml, visible};
 use crate::error::Problem;
 use crate::manifest;
 use crate::object::json::{put, take, text};
 use crate::object::{Object, ObjectId, keys};
 use crate::rules::Rules;
-use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, VERSIONED};
+use crate::rules::annotations::{EXPLICIT_REF, KEEP_ORIGINAL, LAST_RENEWED, VERSIONED};
 
 #[derive(Default)]
 pub(super) struct Versions {
@@ -29,6 +31,15 @@ struct Series {
     /// Oldest first.
     live: Vec<(u64, Object)>,
     current: u64,
+}
+
+/// Whether a manifest calls for a new version.
+enum Verdict {
+    Same,
+    /// It differs from this latest version only by what the server makes of it.
+    SameOnceAdmitted(Object),
+    /// With the time of its last renewal, if it has one.
+    New(Option<String>),
 }
 
 impl Series {
@@ -54,10 +65,12 @@ impl Series {
 /// An object that `is_selected` rejects gets no new version.
 pub(super) fn resolve(
     wanted: &mut Vec<Manifest>,
-    live: &LiveObjects,
+    snapshot: &Snapshot,
+    request: &Request,
     renderer: &Renderer<'_>,
     is_selected: impl Fn(&Object) -> bool,
-) -> Result<Versions, Problem> {
+) -> Result<Versions, Unplanned> {
+    let (live, asks_server) = (&snapshot.live, request.deploy().is_some_and(|options| options.server_dry_run));
     // In a backup the names already carry their versions, and the references to them do too.
     let is_versioned =
         |one: &Manifest| one.object.has_annotation(VERSIONED) && one.is_written() && one.restore.is_none();
@@ -69,12 +82,40 @@ pub(super) fn resolve(
     let mut settled = false;
     while !settled {
         settled = true;
-        for index in 0..all.len() {
-            let Some(latest) = all[index].current_if_live() else { continue };
-            let desired = renderer.render(&all[index].instantiate(&all, renderer.rules)?, Some(latest), &[]);
-            if is_selected(&desired) && (latest.is_terminating() || differs(&desired, latest, renderer.rules)) {
-                all[index].current += 1;
-                settled = false;
+        let judge = |series: &Series| {
+            let Some(latest) = series.current_if_live() else { return Ok(Verdict::Same) };
+            let desired = renderer.render(&series.instantiate(&all, renderer.rules)?, Some(latest), &[]);
+            Ok(if !is_selected(&desired) || !(latest.is_terminating() || differs(&desired, latest, renderer.rules)) {
+                Verdict::Same
+            } else if asks_server
+                && !latest.is_terminating()
+                && is_admitted_as(&desired, latest, series.current + 1, snapshot)?
+            {
+                Verdict::SameOnceAdmitted(latest.clone())
+            } else {
+                Verdict::New(desired.annotation(LAST_RENEWED).map(str::to_owned))
+            })
+        };
+        for (verdict, series) in gather(all.iter().map(judge))?.into_iter().zip(&mut all) {
+            match verdict {
+                Verdict::Same => {}
+                // An update with the manifest's own values would undo what a webhook did when it was created.
+                Verdict::SameOnceAdmitted(latest) => series.template.object.edit(|value| {
+                    for section in
+                        ["data", "binaryData"].into_iter().filter(|section| latest.value()[section].is_object())
+                    {
+                        put(value, &[section], latest.value()[section].clone());
+                    }
+                }),
+                Verdict::New(renewed) => {
+                    (series.current, settled) = (series.current + 1, false);
+                    if let Some(time) = renewed.filter(|_| series.template.directives.renew_after.is_some()) {
+                        series
+                            .template
+                            .object
+                            .edit(|value| put(value, &["metadata", "annotations", LAST_RENEWED], time));
+                    }
+                }
             }
         }
     }
@@ -126,6 +167,26 @@ fn series_of(template: &Manifest, live: &LiveObjects) -> Series {
         .collect();
     live.sort_by_key(|(number, _)| *number);
     Series { template: template.clone(), current: live.last().map_or(1, |(number, _)| *number), live }
+}
+
+/// Whether a new version would come out as `latest` has, since a webhook changes it or the server drops a field.
+fn is_admitted_as(desired: &Object, latest: &Object, next: u64, snapshot: &Snapshot) -> Result<bool, Unplanned> {
+    let (Some(resource), Some((base, _))) = (snapshot.catalog.resource_of(desired), version_of(desired)) else {
+        return Ok(false);
+    };
+    let renamed = |object: &Object, name: &str| {
+        let mut object = object.clone();
+        object.edit(|value| {
+            strip_bookkeeping(value);
+            take(value, &["status"]);
+            put(value, &["metadata", "name"], name);
+        });
+        object
+    };
+    let admitted = ask!(snapshot, Question::Admit(Arc::clone(resource), renamed(desired, &format!("{}-ver-{next}", base.name))) => Object);
+    Ok(
+        matches!(admitted, Ok(Some(admitted)) if !differs(&renamed(admitted, latest.name()), latest, &snapshot.app.rules)),
+    )
 }
 
 fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {

@@ -83,6 +83,20 @@ pub enum UpdateStrategy {
     Skip,
 }
 
+/// What to do about a field of a manifest that its kind does not have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Validation {
+    /// Refuse the manifest
+    #[default]
+    Strict,
+    /// Leave the field out, with a warning
+    Warn,
+    /// Leave the field out
+    Ignore,
+}
+
 /// What to do about objects that a delete would destroy although they are not the app's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]

@@ -12,7 +12,7 @@ mod path;
 mod reporting;
 mod spelling;
 
-pub use annotations::{Collateral, Consent, UpdateStrategy};
+pub use annotations::{Collateral, Consent, UpdateStrategy, Validation};
 pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, WaitRule};
 pub(crate) use defaults::default_config;
 pub use filter::{DiffFilter, Filter, ResourceFilter};
@@ -27,7 +27,7 @@ use crate::object::Object;
 use crate::object::json::{entries, text};
 
 /// The kapp release that appctl stands in for, as `minimumRequiredVersion` sees it.
-pub const KAPP_VERSION: semver::Version = semver::Version::new(0, 64, 0);
+pub const KAPP_VERSION: semver::Version = semver::Version::new(0, 66, 0);
 
 const CONFIG_API_VERSION: &str = "kapp.k14s.io/v1alpha1";
 
@@ -41,6 +41,7 @@ pub struct Rules {
     config: Config,
     remembered: Vec<Value>,
     pub(crate) reporting: Reporting,
+    pub(crate) validation: Validation,
 }
 
 impl Rules {
@@ -50,6 +51,7 @@ impl Rules {
             config: Config::parse(default_config()).unwrap_or_default(),
             remembered: Vec::new(),
             reporting: Reporting::default(),
+            validation: Validation::Strict,
         }
     }
 

@@ -95,6 +95,19 @@ impl Location {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
 
+    pub fn index(&self, index: usize) -> Self {
+        self.then(Step::Index(index))
+    }
+
+    /// Such as `spec.ports.0.`.
+    pub fn dotted(&self) -> String {
+        let step = |step: &Step| match step {
+            Step::Key(key) => format!("{key}."),
+            Step::Index(index) => format!("{index}."),
+        };
+        self.0.iter().map(step).collect()
+    }
+
     pub fn key(&self, key: &str) -> Self {
         self.then(Step::Key(key.to_owned()))
     }

@@ -14,8 +14,8 @@ use super::RunOptions;
 use super::context::{Finish, StepError};
 use crate::error::{Code, Diagnosis, Failure, Report, Stop};
 use crate::event::{Event, Tally};
-use crate::plan::Change;
 use crate::plan::graph::{Graph, Node, Phase, Step};
+use crate::plan::{Change, Wait};
 
 /// How long a run stands still before it looks for the cause, and the least time until it looks again.
 const DIAGNOSIS_DELAY: Duration = Duration::from_secs(2);
@@ -106,7 +106,10 @@ impl<'a, W: Worker> Schedule<'a, W> {
                     if !news.is_empty() {
                         worker.emit(Event::Diagnosed(news));
                     }
-                    (told, next_diagnosis) = (diagnosis, Instant::now() + DIAGNOSIS_INTERVAL.max(last_progress.elapsed()));
+                    // What holds a deletion up shows in its watch, and seldom changes.
+                    let is_deleting = self.active_changes().iter().all(|index| self.work.changes[*index].wait == Wait::Gone);
+                    let pause = last_progress.elapsed() * if is_deleting { 6 } else { 1 };
+                    (told, next_diagnosis) = (diagnosis, Instant::now() + DIAGNOSIS_INTERVAL.max(pause));
                 }
                 () = sleep_until(next_diagnosis), if diagnosing.is_empty() => diagnosing.push(worker.diagnose(self.active_changes()).boxed()),
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Run;
 use super::context::{CONFLICTS_TOLERATED, StepError};
-use crate::cluster::{Mode, Retry};
+use crate::cluster::{Edit, Mode, Retry};
 use crate::error::Code;
 use crate::object::{ApiError, ApiErrorKind, Object, kinds};
 use crate::plan::{Action, Wait};
@@ -100,10 +100,18 @@ impl Run<'_> {
     async fn write(&self, index: usize, live: Option<&Object>, conflicts: usize) -> Result<(), ApiError> {
         let change = self.change(index);
         let (resource, is_exact) = (&*self.resource(&change.object)?, conflicts < CONFLICTS_TOLERATED);
+        let rules = &*self.plan.rules;
         let apply = || async {
             match live {
-                Some(live) => self.cluster.update(resource, (&change.object, live), &self.plan.rules, is_exact).await,
-                None => self.cluster.create(resource, &change.object, Mode::Real).await,
+                Some(live) => {
+                    // The places that planning found may have shifted in a spec that has changed.
+                    let update = change.update().filter(|update| update.before.spec() == live.spec());
+                    let dropped = update.map_or(&[][..], |update| &update.dropped);
+                    self.cluster
+                        .update(Edit { resource, desired: &change.object, live, rules, dropped }, is_exact)
+                        .await
+                }
+                None => self.cluster.create(resource, &change.object, rules, Mode::Real).await,
             }
         };
         let mut written = Retry::within(LAG).run(apply, |error| self.plan.may_be_lag(change, error)).await?;

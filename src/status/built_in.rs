@@ -1,6 +1,6 @@
 //! Readiness of Kubernetes' own kinds.
 
-use super::{Readiness, unobserved};
+use super::{Readiness, State, unobserved};
 use crate::object::json::{items, text};
 use crate::object::{Object, kinds};
 use crate::rules::annotations::minimum_available;
@@ -9,6 +9,9 @@ use crate::rules::annotations::minimum_available;
 type Obstacle = Option<Readiness>;
 
 pub(super) fn readiness(object: &Object) -> Readiness {
+    if let Some(state) = idle_state(object) {
+        return Readiness::new(State::Ready, format!("It is {state}, so it is not awaited"));
+    }
     let obstacle = match (object.kind().group.as_str(), object.kind().kind.as_str()) {
         kinds::CRD => unmet(object, &["Established", "NamesAccepted"]),
         kinds::API_SERVICE => unmet(object, &["Available"]),
@@ -21,6 +24,12 @@ pub(super) fn readiness(object: &Object) -> Readiness {
         _ => None,
     };
     obstacle.unwrap_or_else(Readiness::ready)
+}
+
+/// Why no controller will work on the object, if its manifest says so.
+pub(crate) fn idle_state(object: &Object) -> Option<&'static str> {
+    let is_set = |kind, field| object.is(kind) && object.spec()[field] == true;
+    is_set(kinds::JOB, "suspend").then_some("suspended").or(is_set(kinds::DEPLOYMENT, "paused").then_some("paused"))
 }
 
 fn count(object: &Object, field: &str) -> i64 {
@@ -75,10 +84,9 @@ fn deployment(object: &Object) -> Obstacle {
         let surely_new = (count(object, "availableReplicas") - (count(object, "replicas") - updated)).max(0);
         return short_of(minimum - surely_new, "more available replicas of the current revision");
     }
-    let paused = object.spec()["paused"] == true;
     short_of(count(object, "unavailableReplicas"), "unavailable replicas")
         .or_else(|| short_of(replicas(object) - count(object, "readyReplicas"), "replicas to be ready"))
-        .or_else(|| short_of(replicas(object) - updated, "replicas to be updated").filter(|_| !paused))
+        .or_else(|| short_of(replicas(object) - updated, "replicas to be updated"))
 }
 
 /// With `OnDelete`, Pods are updated only when someone deletes them.

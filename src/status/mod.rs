@@ -6,6 +6,7 @@ mod custom;
 
 use std::time::Duration;
 
+pub(crate) use self::built_in::idle_state;
 use crate::object::{Object, kinds};
 use crate::rules::Rules;
 

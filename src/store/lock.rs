@@ -19,6 +19,8 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 /// A lock that has not changed for this long belongs to a run that has died. Where writes are slow, it lasts longer.
 const LIFETIME: Duration = Duration::from_secs(15);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(300);
+/// The seconds that are allowed for a login that is about to come between two renewals.
+const LOGIN_LATENCY: u64 = 30;
 /// A holder that has not renewed stops writing this long before anyone else may begin.
 const MARGIN: Duration = Duration::from_secs(2);
 /// How long a write to the record or the history is tried again.
@@ -32,7 +34,7 @@ struct Claim {
     holder: String,
     id: String,
     renewals: u64,
-    /// How many seconds the holder's last renewal took.
+    /// How many seconds the holder's last renewal took, or its next may take.
     latency: u64,
 }
 
@@ -65,7 +67,7 @@ impl<'a> Lock<'a> {
         let claim = Claim { holder: app.holder.clone(), id: random_suffix() + &random_suffix(), ..Claim::default() };
         let mut lock = Self { app, record, claim, renewed: Instant::now(), lease: Lease::until(Instant::now()) };
         match lock.store(true).await {
-            Err(Error::LockLost(Code::Conflict, _)) => Err(Error::Overtaken),
+            Err(error) if error.code() == Code::Conflict => Err(Error::Overtaken),
             outcome => outcome.map(|()| lock),
         }
     }
@@ -114,6 +116,9 @@ impl<'a> Lock<'a> {
         let failed = || Error::while_doing(format!("Writing the record of app {app}"));
         loop {
             self.claim.renewals += 1;
+            if app.cluster.is_login_due() {
+                self.claim.latency = self.claim.latency.max(LOGIN_LATENCY);
+            }
             let (sent, claim) = (Instant::now(), held.then(|| json!(self.claim).to_string()));
             let error = match Retry::within(PATIENCE).run(|| self.write(claim.clone()), ApiError::is_transient).await {
                 Ok(stored) => {

@@ -14,6 +14,7 @@ mod install;
 mod kapp;
 mod least_rights;
 mod library;
+mod manifests;
 mod mistakes;
 mod node;
 mod pipelines;

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::approval::{carry_out, exit_status};
+use crate::cli::approval::{Done, carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{AppFlags, ChangeFlags, key_value, one_of};
 use crate::cli::session::{Session, variable};
 use crate::manifest::{self, Documents, Source};
 use crate::plan::{AllowedScopes, Placement, Prune};
 use crate::rules::annotations::Choice;
-use crate::{DeployLogs, DeployOptions, Operation, Preflight};
+use crate::{App, DeployLogs, DeployOptions, Preflight, Validation};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
@@ -48,6 +48,12 @@ pub struct InputFlags {
     /// Only add and update; remove nothing
     #[arg(short, long)]
     patch: bool,
+    /// What to do about unknown fields [default: strict, but warn in an app that kapp created]
+    #[arg(long, value_parser = one_of::<Validation>(), value_name = "HOW")]
+    validate: Option<Validation>,
+    /// Have the server check each write first; if off, objects are compared locally
+    #[arg(long, hide_short_help = true, default_value_t = true)]
+    server_dry_run: bool,
     /// Put every namespaced object in this namespace
     #[arg(long, hide_short_help = true, value_name = "NAMESPACE")]
     into_ns: Option<String>,
@@ -118,14 +124,17 @@ fn check(name: &str) -> Result<Option<Preflight>, String> {
 }
 
 impl InputFlags {
-    pub async fn write_metadata(&self, operation: &Operation) -> Outcome {
-        if let Some(path) = &self.app_metadata_file_output
-            && let Some(metadata) = operation.stored_metadata().await?
-        {
-            std::fs::write(path, metadata)
-                .map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))?;
-        }
-        Ok(())
+    /// kapp-controller reads the file after a failed deploy too, to learn what the app may have.
+    pub async fn write_metadata(&self, app: &App, done: Outcome<Done>) -> Outcome<Done> {
+        let Some(path) = &self.app_metadata_file_output else { return done };
+        let metadata = match &done {
+            Ok(done) => done.operation.stored_metadata().await?,
+            Err(_) => app.stored_metadata().await.unwrap_or_default(),
+        };
+        let written = metadata.map_or(Ok(()), |metadata| std::fs::write(path, metadata));
+        done.and_then(|done| {
+            written.map(|()| done).map_err(|error| Exit::usage(format!("Writing {}: {error}", path.display())))
+        })
     }
 
     pub fn options(&self, session: &Session, changes: &ChangeFlags, default_namespace: String) -> DeployOptions {
@@ -151,6 +160,8 @@ impl InputFlags {
             default_update_strategy: changes.apply.apply_default_update_strategy,
             trust_last_applied: changes.diff.diff_against_last_applied,
             preflight: self.preflight.as_ref().map(|checks| checks.iter().flatten().copied().collect()),
+            validation: self.validate,
+            server_dry_run: self.server_dry_run,
             check_existing: self.existing_non_labeled_resources_check,
             record_labels: self.labels.iter().cloned().collect(),
             migrate_record: variable("FQ_CONFIGMAP_NAMES").is_some_and(|value| value.eq_ignore_ascii_case("true")),
@@ -175,10 +186,11 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     options.changes.previous_name.clone_from(&arguments.prev_app);
     let documents = read(session, &arguments.file).await?;
     let changes = &arguments.changes;
-    let done =
-        carry_out(session, app, changes, &changes.apply, false, async |app| app.plan_deploy(documents, &options).await)
-            .await?;
-    arguments.input.write_metadata(&done.operation).await?;
+    let done = carry_out(session, app.clone(), changes, &changes.apply, false, async |app| {
+        app.plan_deploy(documents, &options).await
+    })
+    .await;
+    let done = arguments.input.write_metadata(&app, done).await?;
     exit_status(session, changes, changes.apply.apply_exit_status, done.has_changes)
 }
 

@@ -8,15 +8,15 @@ use serde_json::json;
 
 use super::deploy::InputFlags;
 use super::{delete, deploy};
+use crate::App;
 use crate::app::{Turn, plan_group};
-use crate::cli::approval::{carry_out, exit_status};
+use crate::cli::approval::{Done, carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
 use crate::cli::session::Session;
 use crate::cli::spelling::in_go_style;
 use crate::cluster::Cluster;
 use crate::manifest::Source;
-use crate::{App, Operation};
 
 const GROUP_LABEL: &str = "kapp.k14s.io/app-group";
 const DELETE_PREFIX: &str = "delete-";
@@ -154,8 +154,9 @@ impl GroupRun<'_> {
                 self.carry_out(turn, None, changes, &delete_flags).await?;
                 continue;
             };
-            let operation = self.carry_out(turn, Some(folder), changes, &changes.apply).await?;
-            arguments.input.write_metadata(&operation).await?;
+            let app = turn.app.clone();
+            let done = self.carry_out(turn, Some(folder), changes, &changes.apply).await;
+            arguments.input.write_metadata(&app, done).await?;
         }
         Ok(())
     }
@@ -187,7 +188,7 @@ impl GroupRun<'_> {
         folder: Option<&Path>,
         changes: &ChangeFlags,
         apply: &ApplyFlags,
-    ) -> Outcome<Operation> {
+    ) -> Outcome<Done> {
         let (session, app) = (self.session, turn.app.clone());
         session.ui.line(&match folder {
             Some(folder) => format!("--- deploying app {app} from {}", folder.display()),
@@ -199,7 +200,7 @@ impl GroupRun<'_> {
                 .await?;
         self.has_changes |= done.has_changes;
         self.plans.extend(session.ui.take_document());
-        Ok(done.operation)
+        Ok(done)
     }
 
     async fn apps(&self, GroupFlags { group, place }: &GroupFlags) -> Outcome<Vec<App>> {

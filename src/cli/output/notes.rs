@@ -7,6 +7,7 @@ use itertools::Itertools;
 use crate::error::abridged;
 use crate::object::{Gap, Object};
 use crate::plan::{Action, Adoption, Change, Plan, Volume};
+use crate::status::idle_state;
 
 /// A section that only informs is cut to this many entries. One that says what is destroyed never is.
 const ENTRIES_SHOWN: usize = 20;
@@ -50,6 +51,9 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
         Action::Update(_) if change.compared_locally().is_some() && !change.strategy().is_empty() => Some(
             "a deploy that can check it with the server deletes and creates it, if the change touches an immutable field",
         ),
+        Action::Update(ref update) if update.before == update.after && update.adoption.is_none() => {
+            Some("no field changes: appctl only notes which of them the manifest declares")
+        }
         Action::Create(_) if change.live().is_some() => {
             Some("it is being deleted, and is created again once it is gone")
         }
@@ -65,11 +69,22 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
     let drift =
         change.drift(&plan.rules).into_iter().map(|drift| format!("{} was changed by {}", drift.path, drift.manager));
     let restart = change.restarts_pods().then_some("restarts Pods");
+    let idle = idle_state(&change.object)
+        .filter(|_| change.has_manifest())
+        .map(|state| format!("it is {state}, so it is not awaited"));
     let policy = change.new_reclaim_policy().map(|(old, new)| {
         let fate = if new == "Retain" { "stays" } else { "is destroyed" };
         format!("its reclaim policy changes from {old} to {new}: its data {fate} once it has no claim")
     });
-    action.into_iter().chain(restart).map(str::to_owned).chain(policy).chain(adoption).chain(drift).collect()
+    action
+        .into_iter()
+        .chain(restart)
+        .map(str::to_owned)
+        .chain(idle)
+        .chain(policy)
+        .chain(adoption)
+        .chain(drift)
+        .collect()
 }
 
 /// A line for each root, with the count of each kind that it takes along.

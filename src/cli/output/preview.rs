@@ -34,9 +34,12 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
             show_diffs(ui, plan, flags);
         }
         if flags.diff_changes_yaml {
-            for change in plan.in_input_order() {
-                let Some(yaml) = change.manifest(flags.diff_mask) else { continue };
-                ui.block(&printable(&format!("---\n# {}: {}\n{yaml}\n", change.op().as_str(), change.object)));
+            for change in plan.in_input_order().into_iter().filter(|change| change.op() != Op::Noop) {
+                let yaml = change.manifest(flags.diff_mask).filter(|_| change.op() != Op::Exists).unwrap_or_default();
+                let strategy =
+                    Some(change.strategy()).filter(|name| !name.is_empty()).map(|name| format!(" (strategy: {name})"));
+                let (op, strategy) = (change.op().as_str(), strategy.unwrap_or_default());
+                ui.block(&printable(&format!("---\n# {op}: {}{strategy}\n{yaml}\n", change.object)));
             }
         }
         if flags.diff_summary {

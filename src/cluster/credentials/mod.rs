@@ -62,7 +62,11 @@ impl Credential {
     }
 
     pub fn has_expired(&self) -> bool {
-        self.expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < MARGIN)
+        self.expires_within(MARGIN)
+    }
+
+    pub fn expires_within(&self, time: SignedDuration) -> bool {
+        self.expiry.is_some_and(|expiry| expiry.duration_since(Timestamp::now()) < time)
     }
 }
 

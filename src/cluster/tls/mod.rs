@@ -1,6 +1,6 @@
 //! TLS that accepts the certificates that kubectl does. rustls by itself is stricter in some ways, and laxer in others.
 
-mod p521;
+mod curves;
 mod verifier;
 
 use std::sync::Arc;
@@ -43,7 +43,7 @@ fn identity(user: &AuthInfo, tls: &ClientConfig) -> Result<Option<CertifiedKey>,
     };
     let chain: Vec<CertificateDer<'static>> = CertificateDer::pem_slice_iter(&chain).try_collect()?;
     let key = PrivateKeyDer::from_pem_slice(&key).map_err(|_| "the client key is not a private key in PEM")?;
-    let key = match p521::signing_key(&key) {
+    let key = match curves::signing_key(&key) {
         Some(key) => key,
         None => tls.crypto_provider().key_provider.load_private_key(key)?,
     };

@@ -23,7 +23,6 @@ async fn metadata_values_must_be_strings() {
         ("name: a, namespace: no", ["metadata.namespace", "quote it"]),
         ("name: a, labels: {version: 8472}", ["metadata.labels[\"version\"]", "quote it"]),
         ("name: a, annotations: {scrape: true}", ["metadata.annotations[\"scrape\"]", "quote it"]),
-        ("name: a, labels: {tier: }", ["metadata.labels[\"tier\"]", "null"]),
         ("name: a, labels: [a]", ["metadata.labels", "mapping"]),
     ] {
         let message = read_error(text_source(&format!("apiVersion: v1\nkind: A\nmetadata: {{{metadata}}}"))).await;

@@ -1,5 +1,6 @@
 //! What server-side apply would do, worked out from `managedFields`.
 
+mod by_hand;
 mod predict;
 mod removals;
 mod set;
@@ -7,6 +8,7 @@ mod unchanged;
 
 use serde_json::{Value, json};
 
+pub(super) use self::by_hand::fingerprints;
 use super::normalise::normalise;
 use crate::diff::visible;
 use crate::object::json::{entries, put, take};
@@ -37,6 +39,8 @@ pub(crate) struct Ownership<'a> {
     lender: Option<&'a FieldManager>,
     /// What rebase rules remove from the live object.
     removals: Vec<Location>,
+    /// What the manifest makes invalid.
+    dropped: Vec<Location>,
     /// The last deploy applied this very manifest.
     pub same_input: bool,
 }
@@ -54,6 +58,7 @@ impl<'a> Ownership<'a> {
             declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
             predecessors: Vec::new(),
             lender,
+            dropped: Vec::new(),
             removals: removals::by_rule(live, desired, rules),
             same_input: live.has_annotation(keys::APPLIED)
                 && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
@@ -146,6 +151,7 @@ impl<'a> Ownership<'a> {
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
         self.removals.is_empty()
+            && self.hand_edits().is_none_or(|edits| !edits.removes_from(self.live.value()))
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
             && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, self.same_input)
@@ -156,9 +162,20 @@ impl<'a> Ownership<'a> {
         Object::new(self.cleared(self.after_apply()))
     }
 
-    /// What a plain update sends in place of the preparation and the apply.
-    pub fn replacement(&self) -> Object {
+    /// What a plain update sends in place of the preparation and the apply. With `renews_managers`, they all name the
+    /// manifest's version from then on.
+    pub fn replacement(&self, renews_managers: bool) -> Object {
         let mut value = self.cleared(self.after_apply());
+        if renews_managers {
+            let renewed = |entry: &FieldManager| {
+                json!(FieldManager { api_version: self.desired.api_version().into(), ..entry.clone() })
+            };
+            put(
+                &mut value,
+                &["metadata", "managedFields"],
+                self.live.managers().iter().map(renewed).collect::<Value>(),
+            );
+        }
         for (section, key) in self.outdated_keys() {
             take(&mut value, &["metadata", section, key]);
         }
@@ -174,6 +191,30 @@ impl<'a> Ownership<'a> {
         all.filter(|(section, key)| self.live.metadata()[section].get(key).is_some())
     }
 
+    /// Also removes these places of the predicted object.
+    pub fn dropping(mut self, places: &[Location]) -> Self {
+        self.dropped = places.to_vec();
+        self
+    }
+
+    /// What the manifest does not declare at the `paths` that the server objects to, or failing that beside them.
+    pub fn suspects(&self, paths: &[String]) -> Vec<Location> {
+        if paths.is_empty() {
+            Vec::new()
+        } else {
+            removals::undeclared_near(paths, self.predict().value(), self.desired.value())
+        }
+    }
+
+    /// Whether the manifest has come to declare what a person set, which only a write can make known to later deploys.
+    pub fn has_unclaimed_edits(&self) -> bool {
+        self.hand_edits().is_some_and(|edits| edits.are_unclaimed())
+    }
+
+    fn hand_edits(&self) -> Option<by_hand::Edits<'_>> {
+        by_hand::Edits::of(self.live, self.desired, self.others(), &self.declared)
+    }
+
     fn after_apply(&self) -> Value {
         let others = set::union(self.others().map(FieldManager::fields));
         let all = set::union(self.live.managers().iter().map(FieldManager::fields));
@@ -183,8 +224,10 @@ impl<'a> Ownership<'a> {
 
     fn cleared(&self, mut result: Value) -> Value {
         self.removals.iter().rev().for_each(|place| place.remove(&mut result));
+        self.hand_edits().iter().for_each(|edits| edits.remove_dropped(&mut result));
         let others = set::union(self.others().map(FieldManager::fields));
         removals::clear_contradictions(&mut result, self.live, self.desired, &others);
+        self.dropped.iter().rev().for_each(|place| place.remove(&mut result));
         result
     }
 
@@ -194,8 +237,16 @@ impl<'a> Ownership<'a> {
         let applied = self.after_apply();
         let cleared = self.cleared(applied.clone());
         // The removal alone could leave an invalid object, or restart Pods twice, so the patch makes the whole change.
-        let mut patch =
-            if cleared == applied { Value::Null } else { removals::merge_patch(self.live.value(), &cleared) };
+        // An apply also prunes nothing that was declared in a version that is gone, and turns a map that it empties into null.
+        let is_enough = cleared == applied
+            && self.declared_version == self.desired.api_version()
+            && !(self.desired.kind().is_custom()
+                && removals::empties_a_map(self.desired.value(), self.live.value(), &cleared));
+        let mut patch = if is_enough || cleared == *self.live.value() {
+            Value::Null
+        } else {
+            removals::merge_patch(self.live.value(), &cleared)
+        };
         self.outdated_keys().for_each(|(section, key)| put(&mut patch, &["metadata", section, key], Value::Null));
         if !self.predecessors.is_empty() || self.lender.is_some() {
             // The old tool's other fields are defaults. Left in its name, they would keep a dropped parent alive.

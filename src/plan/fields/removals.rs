@@ -26,7 +26,8 @@ const ALTERNATIVES: &[&[&str]] = &[
 ];
 
 /// Maps whose keys are the user's own.
-const FREE_FORM: &[&str] = &["annotations", "labels", "matchLabels", "nodeSelector", "selector"];
+pub(super) const FREE_FORM: &[&str] =
+    &["annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "selector"];
 
 /// The places that a rebase rule removes, and that only the live object has.
 pub(super) fn by_rule(live: &Object, desired: &Object, rules: &Rules) -> Vec<Location> {
@@ -101,6 +102,56 @@ fn clear_alternatives(result: &mut Value, desired: &Value) {
         }
         _ => {}
     }
+}
+
+/// Whether the manifest declares a map that has content now, and is empty in `result`.
+pub(super) fn empties_a_map(desired: &Value, live: &Value, result: &Value) -> bool {
+    let in_items = || {
+        itertools::izip!(items(desired), items(live), items(result))
+            .any(|(desired, live, result)| empties_a_map(desired, live, result))
+    };
+    (desired.is_object() && is_empty(result) && !is_empty(live))
+        || entries(desired).any(|(key, child)| empties_a_map(child, &live[key], &result[key]))
+        || in_items()
+}
+
+/// The outermost places of `result` that `desired` lacks: those at the server's `paths`, or else those beside them.
+pub(super) fn undeclared_near(paths: &[String], result: &Value, desired: &Value) -> Vec<Location> {
+    fn walk(result: &Value, desired: &Value, place: &Location, found: &mut Vec<Location>) {
+        let twin = |index: usize, element: &Value| match element.get("name") {
+            Some(name) => items(desired).iter().find(|wanted| wanted["name"] == *name),
+            None => desired.get(index),
+        };
+        let fields = entries(result).map(|(key, child)| (place.key(key), child, desired.get(key)));
+        let elements =
+            items(result).iter().enumerate().map(|(index, child)| (place.index(index), child, twin(index, child)));
+        for (place, child, declared) in fields.chain(elements) {
+            match declared {
+                Some(declared) => walk(child, declared, &place, found),
+                None => found.push(place),
+            }
+        }
+    }
+    let mut found = Vec::new();
+    walk(result, desired, &Location::default(), &mut found);
+    let dotted = |path: &str| path.replace('[', ".").replace(']', "") + ".";
+    let is_near = |place: &str, path: &str| place.starts_with(path) || path.starts_with(place);
+    let parent = |path: &str| {
+        path.trim_end_matches('.').rsplit_once('.').map_or(String::new(), |(parent, _)| format!("{parent}."))
+    };
+    let distance = |place: &Location| {
+        let place = place.dotted();
+        let of_path =
+            |path: &String| [dotted(path), parent(&dotted(path))].iter().position(|path| is_near(&place, path));
+        paths
+            .iter()
+            .filter_map(of_path)
+            .min()
+            .filter(|_| !place.starts_with("metadata.") && !place.starts_with("status."))
+    };
+    let nearest = found.iter().filter_map(distance).min();
+    found.retain(|place| nearest.is_some() && distance(place) == nearest);
+    found
 }
 
 pub(super) fn merge_patch(before: &Value, after: &Value) -> Value {

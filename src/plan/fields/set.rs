@@ -27,6 +27,13 @@ impl Member<'_> {
         }
     }
 
+    pub fn find_mut<'v>(&self, parent: &'v mut Value) -> Option<&'v mut Value> {
+        match self {
+            Self::Field(name) => parent.get_mut(name),
+            _ => parent.as_array_mut()?.iter_mut().find(|element| self.is(element)),
+        }
+    }
+
     pub fn find<'v>(&self, parent: &'v Value) -> Option<&'v Value> {
         match self {
             Self::Field(name) => parent.get(name).filter(|value| !value.is_null()),

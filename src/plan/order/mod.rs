@@ -130,7 +130,7 @@ impl Orderer<'_> {
 }
 
 fn is_write(change: &Change) -> bool {
-    matches!(change.action, Action::Create(_) | Action::Update(_) | Action::Replace(_) | Action::Exists)
+    change.sends_manifest() || matches!(change.action, Action::Exists)
 }
 
 fn root_uid(change: &Change) -> Option<&str> {

@@ -63,7 +63,7 @@ fn own_tier(change: &Change, with_needy_dependents: &HashSet<&str>) -> Option<Ti
         Action::Wake => Tier::Obstacles,
         Action::Cascade(_) if change.root().is_none() && needs_a_controller(object) => Tier::Finalized,
         Action::Delete(_) if change.timing() == Timing::First => Tier::Obstacles,
-        Action::Delete(_) if object.is(kinds::NAMESPACE) => Tier::Namespaces,
+        Action::Delete(_) if object.is_namespace() => Tier::Namespaces,
         Action::Delete(_) if is_extension => Tier::Extensions,
         Action::Delete(_)
             if needs_a_controller(object) || (!may_serve(object) && with_needy_dependents.contains(object.uid())) =>

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Remover;
 use crate::error::{Error, Problem};
 use crate::object::json::text;
-use crate::object::{Object, keys, kinds};
+use crate::object::{Object, Resource, keys, kinds};
 use crate::plan::cascade::OwnerGraph;
 use crate::plan::snapshot::{ask, gather};
 use crate::plan::uses::versions_named;
@@ -93,7 +93,9 @@ impl<'a> Remover<'a> {
         let going: HashSet<&str> =
             cascade.dependents.iter().map(|link| link.object).chain(roots).map(Object::uid).collect();
         let namespaces = versions.iter().map(|version| version.namespace()).filter(|name| !name.is_empty()).unique();
-        let pods = gather(namespaces.map(|name| Ok(ask!(self.snapshot, Question::Pods(name.to_owned()) => Objects))))?;
+        let pods = gather(namespaces.map(|name| {
+            Ok(ask!(self.snapshot, Question::List(Resource::core(kinds::POD, "pods"), name.to_owned()) => Objects))
+        }))?;
         // Pods that cannot be listed may still run the template that an update is about to overwrite.
         let overwritten = self.upserts.iter().filter_map(Change::live).filter(|_| pods.contains(&&None));
         let runs = |pod: &&Object| {

@@ -36,6 +36,7 @@ const KINDS: &[(&str, &str, bool)] = &[
     ("apps/v1", "Deployment", true),
     ("apps/v1", "ReplicaSet", true),
     ("apps/v1", "StatefulSet", true),
+    ("autoscaling/v1", "HorizontalPodAutoscaler", true),
     ("coordination.k8s.io/v1", "Lease", true),
     ("rbac.authorization.k8s.io/v1", "Role", true),
     ("rbac.authorization.k8s.io/v1", "RoleBinding", true),
@@ -188,7 +189,7 @@ impl World {
 
     fn plan(&self, request: &Request) -> Result<Plan, Error> {
         let snapshot = self.snapshot(request);
-        let mut planner = Planner::new(Intent::new(request, &snapshot.catalog, "default"), snapshot);
+        let mut planner = Planner::new(Intent::new(request, &snapshot.catalog, "default", self.made_by_kapp), snapshot);
         loop {
             let questions = match planner.plan() {
                 Ok(plan) => return Ok(plan),
@@ -262,11 +263,12 @@ impl World {
             }
             Question::Update(_, desired, live) => {
                 let after = self.admit(desired).map(|()| Ownership::of(live, desired, &Rules::built_in()).predict());
-                Answer::Preview(Preview { before: live.clone(), after, warnings: Vec::new() })
+                Answer::Preview(Preview { before: live.clone(), after, warnings: Vec::new(), dropped: Vec::new() })
             }
+            Question::Admit(_, object) => Answer::Object(Ok(Some(object.clone()))),
             Question::Get(_, id) => Answer::Object(Ok(find(id))),
-            Question::Pods(_) => {
-                Answer::Objects(Some(self.objects.iter().filter(|one| one.kind().kind == "Pod").cloned().collect()))
+            Question::List(resource, _) => {
+                Answer::Objects(Some(self.objects.iter().filter(|one| *one.kind() == resource.kind).cloned().collect()))
             }
             Question::Surroundings(_) => Answer::Survey(self.survey()),
             Question::Apps => {

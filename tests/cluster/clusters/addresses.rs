@@ -85,3 +85,35 @@ fn the_resource_in_which_an_api_stores_a_member_is_not_collateral() {
     sandbox.kube.create(stored("strangers"));
     sandbox.appctl("delete -a shop --diff-run").fails().stderr_has("widget/strangers");
 }
+
+#[test]
+fn a_member_that_the_input_moves_to_its_other_group_stays() {
+    let sandbox = Sandbox::new();
+    let _proxy = FaultProxy::in_front_of(&sandbox, SecondGroup);
+    sandbox.deploy("shop", rbac("Role", "reader") + rbac("Role", "other"));
+    let (uid, identity) =
+        (sandbox.kube.uid("Role", "reader"), sandbox.kube.expand("v1;$NS/a.example.com/Role/reader;a.example.com/v1"));
+    sandbox.kube.patch("Role", "reader", json!({"metadata": {"annotations": {"kapp.k14s.io/identity": identity}}}));
+
+    sandbox
+        .deploy_with(rbac("Role", "reader"), "--dangerous-disable-gk-scoping")
+        .succeeds()
+        .stdout_has("1 delete, 1 update");
+
+    assert_eq!(sandbox.kube.uid("Role", "reader"), uid);
+}
+
+#[test]
+fn a_namespace_under_another_kind_still_has_its_contents_shown() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .kube
+        .create(crd("$NS.example.com", "Project").with_spec(json!({"scope": "Cluster"})) + namespace("$NS-own"));
+    sandbox.kube.await_served("$NS.example.com/v1/Project");
+    sandbox.deploy("shop", object("$NS.example.com/v1", "Project", "$NS-own"));
+    let labels = sandbox.kube.labels("Namespace", "$NS-own");
+    sandbox.kube.patch("$NS.example.com/v1/Project", "$NS-own", json!({"metadata": {"labels": labels}}));
+    sandbox.kube.create(object("v1", "Secret", "theirs").in_namespace("$NS-own"));
+
+    sandbox.appctl("delete -a shop -y").fails().stderr_has("secret/theirs");
+}

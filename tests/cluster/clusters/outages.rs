@@ -56,3 +56,21 @@ fn slow_writes_do_not_cost_the_lock_or_let_another_run_in() {
     delete.finish().exits_with(0);
     sandbox.assert_nothing_deployed();
 }
+
+#[test]
+fn secrets_that_are_throttled_for_a_while_are_still_searched() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("owner"));
+    sandbox.kube.create(secret("theirs", "x").owned_by(&sandbox.kube.get("ConfigMap", "owner"), false));
+    let until = std::time::Instant::now() + Duration::from_secs(11);
+    let _proxy = FaultProxy::in_front_of(&sandbox, move |request: &Request<Bytes>| {
+        match asks(request, "/secrets") && std::time::Instant::now() < until {
+            true => Handling::Refuse(429, "too many requests"),
+            false => Handling::Forward,
+        }
+    });
+
+    sandbox.appctl("delete -a shop -y").fails().stderr_has("secret/theirs");
+
+    sandbox.kube.assert_alive("Secret", "theirs");
+}

@@ -9,6 +9,7 @@ use crate::support::{Sandbox, eventually};
 
 const RSA: &str = "rsa:2048";
 const P521: &str = "ec -pkeyopt ec_paramgen_curve:P-521";
+const P384: &str = "ec -pkeyopt ec_paramgen_curve:P-384";
 const HERE: &str = "subjectAltName=IP:127.0.0.1";
 
 fn openssl(sandbox: &Sandbox, args: &str) -> Command {
@@ -25,13 +26,14 @@ fn issue(sandbox: &Sandbox, name: &str, key: &str, issuer: &str, extensions: &st
     let extensions = if extensions.is_empty() { "" } else { "-extfile extensions" };
     openssl(sandbox, &format!("x509 -req -in {name}.csr {signer} -days 2 {extensions} {flags} -out {name}.crt"))
         .succeeds();
+    std::fs::copy(sandbox.path(&format!("{issuer}.crt")), sandbox.path(&format!("{name}.issuer"))).unwrap();
 }
 
 /// Whether kubectl and appctl each get a reply from a server that insists on a client certificate.
 fn reach(sandbox: &Sandbox, server: &str, authority: &str, client: &str) -> [bool; 2] {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let _server =
-        openssl(sandbox, &format!("s_server -www -accept {address} -cert {server}.crt -key {server}.key -Verify 1"))
+        openssl(sandbox, &format!("s_server -www -accept {address} -cert {server}.crt -key {server}.key -cert_chain {server}.issuer -cipher DEFAULT@SECLEVEL=0 -Verify 1"))
             .spawn();
     eventually("the server listens", || TcpStream::connect(address).is_ok());
     let mut config = super::with_user(
@@ -67,6 +69,22 @@ fn what_kubectl_accepts_connects_and_nothing_else() {
         ("ca-expired", RSA, "ca-expired", signs, "-days -1"),
         ("by-expired", RSA, "ca-expired", HERE, ""),
         ("by-leaf", RSA, "server", HERE, ""),
+        ("ca384", P384, "ca384", signs, ""),
+        ("by384", RSA, "ca384", HERE, "-sha512"),
+        ("ca-short", "rsa:1024", "ca-short", signs, ""),
+        ("by-short", RSA, "ca-short", HERE, ""),
+        ("any-use", RSA, "ca", &format!("{HERE} extendedKeyUsage=anyExtendedKeyUsage"), ""),
+        ("ca-clients", RSA, "ca-clients", &format!("{signs} extendedKeyUsage=clientAuth"), ""),
+        ("by-clients", RSA, "ca-clients", HERE, ""),
+        ("middle", RSA, "ca", signs, ""),
+        ("by-middle", RSA, "middle", serving_authority, ""),
+        ("idle", RSA, "ca", &format!("{signs} keyUsage=digitalSignature"), ""),
+        ("by-idle", RSA, "idle", HERE, ""),
+        ("ca-flat", RSA, "ca-flat", "basicConstraints=CA:TRUE,pathlen:0", ""),
+        ("deep", RSA, "ca-flat", signs, ""),
+        ("by-deep", RSA, "deep", HERE, ""),
+        ("ca-bound", RSA, "ca-bound", &format!("{signs} nameConstraints=permitted;IP:10.0.0.0/255.0.0.0"), ""),
+        ("by-bound", RSA, "ca-bound", HERE, ""),
     ] {
         issue(&sandbox, name, key, issuer, extensions, flags);
     }
@@ -88,6 +106,14 @@ fn what_kubectl_accepts_connects_and_nothing_else() {
         ("own-client", "own-client", "client", false),
         ("by-expired", "ca-expired", "client", false),
         ("by-leaf", "server", "client", false),
+        ("by384", "ca384", "client", true),
+        ("by-short", "ca-short", "client", true),
+        ("any-use", "ca", "client", true),
+        ("by-middle", "ca", "client", true),
+        ("by-clients", "ca-clients", "client", false),
+        ("by-idle", "ca", "client", false),
+        ("by-deep", "ca-flat", "client", false),
+        ("by-bound", "ca-bound", "client", false),
     ] {
         assert_eq!(reach(&sandbox, server, authority, client), [connects; 2], "{server} by {authority}, as {client}");
     }

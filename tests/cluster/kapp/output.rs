@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::Sandbox;
 use crate::support::client::{items, text};
 use crate::support::deploy_manifests::config_map_of;
-use crate::support::manifests::config_map;
+use crate::support::manifests::{config_map, deployment};
 
 #[test]
 fn columns_are_chosen_by_key_and_hidden_ones_too() {
@@ -62,4 +62,42 @@ fn an_error_is_among_the_lines_of_json_output() {
     }
 
     sandbox.assert_nothing_deployed();
+}
+
+#[test]
+fn the_yaml_of_changes_has_the_deletions() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("stays") + config_map("goes"));
+
+    sandbox.diff(config_map("stays"), "--diff-changes-yaml").stdout_has("# delete: configmap/goes");
+}
+
+#[test]
+fn the_metadata_file_is_written_after_a_failed_deploy() {
+    let sandbox = Sandbox::new();
+    sandbox.keep_pods_pending();
+
+    sandbox.deploy_with(deployment("web"), "--wait-timeout 1s --app-metadata-file-output meta.json").fails();
+
+    assert!(std::fs::read_to_string(sandbox.path("meta.json")).unwrap().contains(r#""Kind":"Deployment""#));
+}
+
+#[test]
+fn a_file_for_the_graph_is_refused_by_name() {
+    let sandbox = Sandbox::new();
+
+    sandbox
+        .deploy_with(config_map("a"), "--change-graph-file-output g")
+        .fails()
+        .has_line_with(&["--change-graph-file-output", "--graph"]);
+}
+
+#[test]
+fn a_renewed_version_shows_its_time_in_the_diff() {
+    let sandbox = Sandbox::new();
+    let renewing = config_map("a").kapp("versioned", "").kapp("renew-duration", "1s");
+    sandbox.deploy("shop", &renewing);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+
+    sandbox.diff(renewing, "").stdout_has("a-ver-2").has_line_with(&["+", "last-renewed-time"]);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{STAY, running};
 use crate::support::Sandbox;
-use crate::support::manifests::{Manifest, claim};
+use crate::support::manifests::{Manifest, claim, secret};
 
 /// Asserts that each of `causes` shows while the deploy waits, when it is interrupted, and in `why`.
 #[track_caller]
@@ -62,4 +62,26 @@ fn a_crash_shows_the_last_lines_of_the_log() {
         running("StatefulSet", "db", "echo cannot open the journal; exit 7", json!({})),
         &["exit code 7", "main | cannot open the journal"],
     );
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_probe_that_ends_its_container_is_named() {
+    let probe = json!({"livenessProbe": {"periodSeconds": 1, "failureThreshold": 1, "exec": {"command": ["false"]}}, "readinessProbe": {"initialDelaySeconds": 99, "exec": {"command": ["true"]}}});
+    assert_explained(
+        running("Deployment", "web", "trap 'exit 1' TERM; sleep 999 & wait", probe),
+        &["Liveness probe failed"],
+    );
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn the_log_of_a_crash_shows_no_value_of_a_secret() {
+    let crashing = running(
+        "Deployment",
+        "web",
+        "echo cannot reach u:$password@db; exit 1",
+        json!({"envFrom": [{"secretRef": {"name": "login"}}]}),
+    );
+    assert_explained(crashing + secret("login", "hunter2hunter2"), &["cannot reach u:(value not shown)@db"]);
 }

@@ -2,6 +2,7 @@
 
 use crate::support::Sandbox;
 use crate::support::command::PROMPT;
+use crate::support::deploy_manifests::setting;
 use crate::support::manifests::config_map;
 
 #[test]
@@ -51,4 +52,18 @@ fn kapps_json_mode_shows_the_plan_on_stderr_before_it_asks() {
     let (plan, _) = declined.stderr.split_once("Continue? [yN]: ").unwrap();
     assert!(plan.contains("settings") && plan.contains("1 create"), "{declined}");
     assert_eq!(declined.operations(), ["create settings"]);
+}
+
+#[test]
+fn a_second_question_that_a_pipe_leaves_unanswered_ends_the_run() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", setting("a", "1"));
+    let mut run = sandbox.appctl_on(setting("a", "2"), "deploy").spawn_until_prompt();
+    sandbox.kube.delete("ConfigMap", "a");
+
+    run.answer("y");
+
+    run.wait_for("approved diff no longer matches");
+    run.finish().exits_with(1);
+    sandbox.kube.assert_gone("ConfigMap", "a");
 }

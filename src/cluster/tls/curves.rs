@@ -1,12 +1,12 @@
-//! Signatures on the curve P-521, which ring lacks.
+//! The signatures that ring lacks: those on P-521, and those with SHA-512 on the smaller curves.
 
 use std::sync::Arc;
 
-use ::p521::ecdsa::signature::Signer as _;
-use ::p521::ecdsa::signature::hazmat::PrehashVerifier;
-use ::p521::ecdsa::{DerSignature, Signature, VerifyingKey};
-use ::p521::pkcs8::DecodePrivateKey;
-use ::p521::{SecretKey, ecdsa};
+use p521::ecdsa::DerSignature;
+use p521::ecdsa::signature::Signer as _;
+use p521::ecdsa::signature::hazmat::PrehashVerifier;
+use p521::pkcs8::DecodePrivateKey;
+use p521::{SecretKey, ecdsa};
 use rustls::pki_types::{AlgorithmIdentifier, InvalidSignature, PrivateKeyDer, SignatureVerificationAlgorithm, alg_id};
 use rustls::sign::{Signer, SigningKey};
 use rustls::{SignatureAlgorithm, SignatureScheme};
@@ -14,32 +14,44 @@ use sha2::{Digest, Sha256, Sha384, Sha512};
 
 pub(super) const SCHEME: SignatureScheme = SignatureScheme::ECDSA_NISTP521_SHA512;
 
+/// The library wants a digest of at least the curve's size, and zeros in front leave its value as it is.
+macro_rules! verification {
+    ($curve:ident, $key:ident, $hash:ident, $signature:ident) => {
+        &Verification(alg_id::$key, alg_id::$signature, |key, message, signature| {
+            let digest = $hash::digest(message).to_vec();
+            let digest = [vec![0; (key.len() / 2).min(64).saturating_sub(digest.len())], digest].concat();
+            $curve::ecdsa::VerifyingKey::from_sec1_bytes(key)?
+                .verify_prehash(&digest, &$curve::ecdsa::Signature::from_der(signature)?)
+        })
+    };
+}
+
 /// The first is the one of [`SCHEME`]. A certificate may be signed with any.
-pub(super) static ALGORITHMS: [&dyn SignatureVerificationAlgorithm; 3] = [
-    &Verification(alg_id::ECDSA_SHA512, |message| Sha512::digest(message).to_vec()),
-    &Verification(alg_id::ECDSA_SHA384, |message| Sha384::digest(message).to_vec()),
-    &Verification(alg_id::ECDSA_SHA256, |message| Sha256::digest(message).to_vec()),
+pub(super) static ALGORITHMS: [&dyn SignatureVerificationAlgorithm; 5] = [
+    verification!(p521, ECDSA_P521, Sha512, ECDSA_SHA512),
+    verification!(p521, ECDSA_P521, Sha384, ECDSA_SHA384),
+    verification!(p521, ECDSA_P521, Sha256, ECDSA_SHA256),
+    verification!(p384, ECDSA_P384, Sha512, ECDSA_SHA512),
+    verification!(p256, ECDSA_P256, Sha512, ECDSA_SHA512),
 ];
 
+/// Takes a key, a message and a signature.
+type Check = fn(&[u8], &[u8], &[u8]) -> Result<(), ecdsa::Error>;
+
 #[derive(Debug)]
-struct Verification(AlgorithmIdentifier, fn(&[u8]) -> Vec<u8>);
+struct Verification(AlgorithmIdentifier, AlgorithmIdentifier, Check);
 
 impl SignatureVerificationAlgorithm for Verification {
     fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
-        // The library wants a digest of the curve's size, and zeros in front leave its value as it is.
-        let digest = self.1(message);
-        let digest = [vec![0; 64 - digest.len()], digest].concat();
-        let verified = VerifyingKey::from_sec1_bytes(key)
-            .and_then(|key| key.verify_prehash(&digest, &Signature::from_der(signature)?));
-        verified.map_err(|_| InvalidSignature)
+        self.2(key, message, signature).map_err(|_| InvalidSignature)
     }
 
     fn public_key_alg_id(&self) -> AlgorithmIdentifier {
-        alg_id::ECDSA_P521
+        self.0
     }
 
     fn signature_alg_id(&self) -> AlgorithmIdentifier {
-        self.0
+        self.1
     }
 }
 
