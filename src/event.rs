@@ -30,6 +30,8 @@ pub enum Event {
     WaitingForLock(String),
     /// The plan is out of date for the reason given, so a new one is being made.
     Replanning(String),
+    /// The deploy has failed, and these changes take the app back to this revision.
+    RollingBack(u64, Vec<Change>),
     /// The backup is whole, and on disk.
     BackupWritten(PathBuf),
     /// This many changes start together.

@@ -30,3 +30,6 @@ pub const TIMEOUT: &str = named("--wait-timeout", "RunOptions::timeout");
 pub const UNMASKED: &str = named("--diff-mask=false", "ConnectOptions::reveal_secrets");
 pub const VALIDATE: &str = named("--validate=warn", "Validation::Warn");
 pub const WAKE_CONTROLLERS: &str = named("--wake-controllers", "DeleteOptions::wake_controllers");
+pub const EXCEPT: &str = named("--except", "DeployOptions::except with");
+pub const MESSAGE: &str = named("--message", "DeployOptions::message");
+pub const REVISION: &str = named("--to N", "a revision's number");

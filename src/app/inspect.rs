@@ -6,6 +6,7 @@ use itertools::chain;
 use serde_json::json;
 
 use super::App;
+use super::revisions::missing;
 use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::json::put;
@@ -35,6 +36,8 @@ pub struct Item {
 pub struct Inspection {
     /// Sorted by namespace, name and kind.
     pub items: Vec<Item>,
+    /// The members that the current revision has and the cluster does not. Only their identity is filled in.
+    pub missing: Vec<Object>,
     /// The app's last run.
     pub last_operation: Option<LastOperation>,
     /// Where appctl could not look.
@@ -65,13 +68,18 @@ impl App {
         let search = |resource| {
             Search::new(Query::new(resource, "", Detail::Full).labelled(&place.membership.selector), &namespaces)
         };
-        let survey = observer.search(observer.catalog.searchable().map(search).collect()).await?;
+        let (survey, content) = tokio::join!(
+            observer.search(observer.catalog.searchable().map(search).collect()),
+            self.current_content(observer.record.as_ref())
+        );
+        let survey = survey?;
         observer.tell_apart(&mut place.membership, &survey.objects).await?;
         let gaps = chain!(observer.gaps.clone(), survey.gaps, place.gaps, observer.catalog.gaps());
         let mut rules = observer.rules()?;
         let unsearched = place.inventory.tolerate(gaps, ignore_failing_apis).map_err(Error::Unsearchable)?;
 
         let mut objects = survey.objects;
+        let missing = missing(content, &objects, &unsearched);
         objects.retain(|object| self.0.selector.is_some() || place.membership.is_labelled(object));
         let (Observer { store, catalog, .. }, selector) = (&observer, &place.membership.selector);
         let queries = pod_queries(selector, &BTreeSet::new(), objects.iter().filter(|object| !object.has_owners()));
@@ -96,6 +104,12 @@ impl App {
             Item { object: object.clone(), is_member, readiness: Readiness::of(object, &rules), parent }
         };
         let items = objects.iter().map(item).collect();
-        Ok(Inspection { items, last_operation: observer.record.and_then(|record| record.operation), unsearched, rules })
+        Ok(Inspection {
+            items,
+            missing,
+            last_operation: observer.record.and_then(|record| record.operation),
+            unsearched,
+            rules,
+        })
     }
 }

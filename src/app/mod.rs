@@ -5,6 +5,9 @@ mod inspect;
 mod logs;
 mod operation;
 mod rename;
+mod revising;
+mod revisions;
+mod rollback;
 mod transaction;
 mod why;
 
@@ -13,6 +16,7 @@ pub use inspect::{Inspection, Item};
 use itertools::Itertools;
 pub use logs::LogOptions;
 pub use operation::Operation;
+pub use revisions::DriftReport;
 use tokio_util::sync::CancellationToken;
 pub use why::Explanation;
 
@@ -20,7 +24,7 @@ use crate::cluster::Cluster;
 use crate::error::Error;
 use crate::event::{Events, Listener};
 use crate::object::{Object, Selector};
-use crate::plan::{DeleteOptions, DeployOptions, Input, Plan, Request};
+use crate::plan::{DeleteOptions, DeployOptions, Input, Plan, Request, Target};
 use crate::store::{AppChange, HistoryEntry, LastOperation, Record, SUFFIX, Store, all_records};
 
 /// A named set of objects in a cluster, or the set that a label selects. Formats as `'shop' (namespace: default)`.
@@ -101,6 +105,15 @@ impl App {
     /// As [`plan_deploy`](Self::plan_deploy).
     pub async fn preview_deploy(&self, input: impl Into<Input>, options: &DeployOptions) -> Result<Plan, Error> {
         Ok(self.plan_deploy(input, &DeployOptions { preview: true, ..options.clone() }).await?.plan)
+    }
+
+    /// Works out what going back to a revision would change: to this one, or else to the last successful one before the
+    /// current state. It is a deploy of that revision, for which the options' placement and validation play no part.
+    ///
+    /// # Errors
+    /// As [`plan_deploy`](Self::plan_deploy), and if there is no such revision or it is damaged.
+    pub async fn plan_rollback(&self, to: Option<u64>, options: &DeployOptions) -> Result<Operation, Error> {
+        Operation::plan_for(self, rollback::request_for(to.map_or(Target::Previous, Target::Number), options)).await
     }
 
     /// Works out what deleting the app would destroy. Nothing is written. An app that does not exist gives an empty plan.

@@ -1,21 +1,25 @@
 //! A plan that can be run, and the loop that plans again when the cluster has moved on.
 
+use futures::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::App;
+use super::rollback::{rollback_after, spare_refused, with_way_round};
 use super::transaction::Transaction;
 use crate::cluster::Retry;
 use crate::error::Error;
 use crate::event::Event;
-use crate::object::kinds;
+use crate::object::{ApiError, kinds};
 use crate::observe::Observer;
-use crate::plan::{Change, Intent, Plan, Planner, Request, Unplanned, Wait};
+use crate::plan::{Change, Plan, Planner, Question, Request, Wait};
 use crate::run::RunOptions;
-use crate::setting::BACKUP;
-use crate::store::{Record, Store};
+use crate::setting::{BACKUP, MESSAGE};
+use crate::store::{Lock, Record, Revisions, Store};
 
 /// How often a run starts over because objects changed under it. Queueing behind other runs does not count.
 const RESTARTS: usize = 3;
+/// It is stored in an annotation.
+const LONGEST_MESSAGE: usize = 10_000;
 
 /// A planned deploy or delete. Nothing has been written yet.
 pub struct Operation {
@@ -24,6 +28,7 @@ pub struct Operation {
     pub(super) plan: Plan,
     /// As planning saw it. `None` for a `label:` app, and for a delete without a record.
     record: Option<Record>,
+    revisions: Result<Revisions, ApiError>,
     /// When planning last looked at what its deletions would take along.
     surveyed: Instant,
     /// What is left of the time and the restarts for planning again, if this plan comes of that.
@@ -63,32 +68,27 @@ impl Operation {
     }
 
     /// Observes, and then answers the planner until it has a plan.
-    async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
+    pub(super) async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
         let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
         observer.store = app.0.clone();
-        let intent = Intent::new(
-            request,
-            &observer.catalog,
-            app.namespace(),
-            observer.record.as_ref().is_some_and(|record| record.made_by_kapp),
-        );
-        let snapshot = observer.snapshot(&intent).await?;
-        let mut planner = Planner::new(intent, snapshot);
-        let plan = loop {
-            match planner.plan() {
-                Ok(plan) => break plan,
-                Err(Unplanned::Asks(questions)) => observer.answer(questions, &mut planner.snapshot).await?,
-                Err(Unplanned::Rejected(error)) => return Err(error),
-            }
-        };
+        let (recalled, staleness) = app.recall(request, &mut observer).await?.unzip();
+        let mut planner = observer.planner(recalled.as_ref().unwrap_or(request)).await?;
+        // A deploy that needs a dry run is about to make a revision, which names the caller.
+        let revises = observer.record.is_some()
+            && request.deploy().is_some_and(|options| !options.preview && options.revision_limit > 0);
+        let planned =
+            observer.serve(&mut planner, Vec::from_iter(revises.then_some(Question::Caller)), Planner::plan).await;
+        let mut plan = planned.map_err(|error| if recalled.is_some() { with_way_round(error) } else { error })?;
+        plan.warnings.extend(staleness.flatten());
         let needs_watch = |change: &Change| {
             change.wait != Wait::None && (change.is_cascade() || !change.object.is_any(kinds::METADATA_ONLY))
         };
         if request.deploy().is_some_and(|options| !options.preview) && plan.changes.iter().any(needs_watch) {
             app.0.cluster.prepare_to_watch();
         }
-        let (record, surveyed) = (observer.record, Instant::now());
-        let operation = Self { app, request: request.clone(), plan, record, surveyed, replans: None };
+        let (record, revisions, surveyed) =
+            (observer.record, observer.revisions.unwrap_or(Ok(Revisions::default())), Instant::now());
+        let operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
         match request.delete().and_then(|options| options.backup.as_ref()) {
             Some(path) if !operation.finds_nothing() && path.symlink_metadata().is_ok() => Err(Error::Usage(format!(
                 "The backup {} already exists: name another file, or drop {BACKUP} to finish an earlier delete",
@@ -150,7 +150,7 @@ impl Operation {
         let (mut retry, mut restarts) = self.replans.unwrap_or((Retry::within(options.timeout), RESTARTS));
         let (mut latest, mut has_started) = (None, false);
         loop {
-            let error = match latest.as_ref().unwrap_or(self).transaction().run(options).await {
+            let error = match latest.as_ref().unwrap_or(self).run_once(options).await {
                 Err(error) if error.calls_for_new_plan() => error,
                 outcome => return outcome.map(|()| None),
             };
@@ -182,9 +182,55 @@ impl Operation {
         }
     }
 
-    fn transaction(&self) -> Transaction<'_> {
-        let Self { app, request, plan, record, surveyed, .. } = self;
-        Transaction { app, request, plan, record: record.as_ref(), surveyed: *surveyed }
+    async fn run_once(&self, options: &RunOptions) -> Result<(), Error> {
+        let mut lock = None;
+        match (self.transaction().run(&mut lock, options).await, lock) {
+            (Err(failure), Some(lock)) => Err(Box::pin(self.roll_back(failure, lock, options)).await),
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Goes back to the last successful revision, under the lock of the deploy that failed.
+    async fn roll_back(&self, failure: Error, mut lock: Lock, options: &RunOptions) -> Error {
+        let (store, mut request) = (&self.app.0, rollback_after(&self.request, &self.plan));
+        let plan = async {
+            loop {
+                let rollback = Self::plan_once(&self.app, &request, Observer::load(store, None, &[]).await?).await?;
+                if !spare_refused(&mut request, &rollback.plan) {
+                    return rollback.plan.check().map(|()| rollback);
+                }
+            }
+        };
+        let planned = lock
+            .hold(|| 0, async { store.cancel.run_until_cancelled(plan).await.unwrap_or(Err(Error::Cancelled)) })
+            .await;
+        let mut lock = Some(lock);
+        let rollback = async {
+            let rollback = planned?;
+            let (number, spared) = (
+                rollback.plan.rollback_to.unwrap_or_default(),
+                request.deploy().into_iter().flat_map(|options| &options.except),
+            );
+            store.events.emit(Event::RollingBack(number, rollback.plan.changes.clone()));
+            let spared =
+                spared.map(|name| format!("{name} is left as it is, since going back could lose what was not shown"));
+            rollback
+                .plan
+                .warnings
+                .iter()
+                .cloned()
+                .chain(spared)
+                .for_each(|warning| store.events.emit(Event::Warning(warning)));
+            rollback.transaction().run(&mut lock, options).await.map(|()| number)
+        };
+        let rollback = rollback.await.map_err(Box::new);
+        let _ = OptionFuture::from(lock.map(Lock::release)).await;
+        Error::RolledBack { failure: Box::new(failure), rollback }
+    }
+
+    pub(super) fn transaction(&self) -> Transaction<'_> {
+        let Self { app, request, plan, record, revisions, surveyed, .. } = self;
+        Transaction { app, request, plan, record: record.as_ref(), revisions: revisions.as_ref(), surveyed: *surveyed }
     }
 
     /// The record's `spec`, as kapp's metadata file has it. A `label:` app has none.
@@ -206,6 +252,12 @@ fn store_to_act_on(store: &Store, request: &Request, record: Option<&Record>) ->
                 "Deploying to '{}' needs exactly one label, as in label:key=value",
                 store.name
             )));
+        }
+        (Request::Deploy(_, options), _) if store.selector.is_some() && !options.message.is_empty() => {
+            return Err(Error::Usage(format!("A label: app has no revisions to keep {MESSAGE} in: name an app")));
+        }
+        (Request::Deploy(_, options), _) if options.message.chars().count() > LONGEST_MESSAGE => {
+            return Err(Error::Usage(format!("{MESSAGE} has more than {LONGEST_MESSAGE} characters: shorten it")));
         }
         _ => store.clone(),
     };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::{try_join, try_join_all};
+use futures::future::{try_join_all, try_join3};
 use serde_json::json;
 
 use super::App;
@@ -13,7 +13,7 @@ use crate::object::{ApiError, ApiErrorKind, Object, Selector, keys};
 use crate::observe::Observer;
 use crate::plan::DEFAULT_TIMEOUT;
 use crate::setting::NEW_NAME;
-use crate::store::{HistoryEntry, Lock, Record, Store, config_maps};
+use crate::store::{HistoryEntry, Lock, Record, RevisionMarks, Revisions, Store, config_maps};
 
 impl App {
     /// Gives the app another name, another namespace for its record, or both. Its objects keep running.
@@ -48,6 +48,9 @@ impl App {
         } else if let Some(other) = record.renaming_to.as_ref().filter(|other| **other != destination) {
             return Err(Error::Usage(format!("App {self} is being renamed to {other}: finish that rename first")));
         }
+        if record.revisions != RevisionMarks::default() {
+            self.list_revisions(&record).await?;
+        }
         let labels = record.stored.iter().flat_map(|stored| entries(&stored.metadata()["labels"]));
         let labels = labels.map(|(key, value)| (key.clone(), text(value).to_owned())).collect();
         let copy = Record { id: fresh.id, stored: None, renaming_to: None, labels, ..record.clone() };
@@ -68,9 +71,24 @@ impl App {
             },
         };
         let (old, old_digest) = (lock.record.clone(), self.0.digest());
-        lock.hold(|| 0, try_join(relabel(to, &moved, &old_digest), self.move_history(&old, to))).await?;
+        let moves =
+            try_join3(relabel(to, &moved, &old_digest), self.move_history(&old, to), self.move_revisions(&old, &moved));
+        lock.hold(|| 0, moves).await?;
         lock.delete_record().await.map_err(Error::while_doing(format!("Deleting the record of app {self}")))?;
         Ok(moved)
+    }
+
+    /// They would go with the old record, so a caller who cannot move them may not rename the app.
+    async fn move_revisions(&self, old: &Record, new: &Record) -> Result<(), Error> {
+        if old.revisions == RevisionMarks::default() {
+            return Ok(());
+        }
+        let (failed, secrets) =
+            (|| Error::while_doing("Moving the app's revisions"), self.list_revisions(old).await?.secrets);
+        try_join_all(secrets.iter().map(|secret| self.0.pass_secret(secret, new))).await.map_err(failed())?;
+        let left =
+            secrets.iter().filter(|secret| secret.namespace() != new.id.namespace && !Revisions::is_copy(secret));
+        self.0.delete_secrets(&left.collect::<Vec<_>>()).await.map_err(failed())
     }
 
     /// History is found by the app's label, in the record's namespace.

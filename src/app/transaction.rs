@@ -1,18 +1,20 @@
 //! The frame of every run: take the lock, do the work, and note in the record how it ended.
 
-use futures::future::OptionFuture;
+use futures::FutureExt;
+use futures::future::{OptionFuture, join};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::App;
-use crate::error::Error;
+use super::revising::Reviser;
+use crate::error::{Code, Error};
 use crate::event::Event;
-use crate::object::ApiError;
+use crate::object::{ApiError, keys};
 use crate::plan::cascade::deleted_owners;
 use crate::plan::graph::Phase;
 use crate::plan::{DeleteOptions, DeployOptions, Plan, Request};
 use crate::run::{Run, RunOptions, Worker, check_backup_path};
-use crate::store::{Lock, OperationState, Record, SUFFIX, Verb};
+use crate::store::{Lock, OperationState, Record, RevisionMarks, Revisions, SUFFIX, Verb};
 
 pub(super) struct Transaction<'a> {
     pub app: &'a App,
@@ -20,11 +22,13 @@ pub(super) struct Transaction<'a> {
     pub plan: &'a Plan,
     /// As planning saw it.
     pub record: Option<&'a Record>,
+    pub revisions: Result<&'a Revisions, &'a ApiError>,
     pub surveyed: Instant,
 }
 
 impl Transaction<'_> {
-    pub async fn run(&self, options: &RunOptions) -> Result<(), Error> {
+    /// Takes the lock, unless `held` has it. A deploy that fails and is to be rolled back leaves the lock in `held`.
+    pub async fn run(&self, held: &mut Option<Lock>, options: &RunOptions) -> Result<(), Error> {
         let (store, plan) = (&self.app.0, self.plan);
         if store.cancel.is_cancelled() {
             return Err(Error::Cancelled);
@@ -37,18 +41,30 @@ impl Transaction<'_> {
             let moved = from.move_record(seen.clone(), self.app, options.timeout).await?;
             (record.id, record.stored, record.renaming_to) = (moved.id, moved.stored, None);
         }
-        if plan.is_empty() && backup.is_none() && record.as_ref().is_none_or(|record| self.is_recorded(record)) {
+        let reviser = self
+            .record
+            .zip(self.request.deploy())
+            .map(|(seen, deploy)| Reviser::new(store, plan, deploy, seen, self.revisions));
+        let is_recorded = record.as_ref().is_none_or(|record| self.is_recorded(record))
+            && !reviser.as_ref().is_some_and(Reviser::has_work);
+        if plan.is_empty() && backup.is_none() && is_recorded {
             return Ok(());
         }
 
         let run = Run::new(store, plan, options, self.surveyed);
         run.execute(Phase::BeforeLock).await?;
-        let locking = record.map(|record| Lock::acquire(store, self.begun(record), options.timeout));
-        let mut lock = OptionFuture::from(locking).await.transpose()?;
+        let mut lock = match (record.map(|record| self.begun(record, reviser.as_ref())), held.take()) {
+            (Some(record), Some(mut lock)) => {
+                lock.record = Record { stored: lock.record.stored.take(), ..record };
+                lock.store(true).await.map(|()| Some(lock))?
+            }
+            (Some(record), None) => Some(Lock::acquire(store, record, options.timeout).await?),
+            (None, _) => None,
+        };
         let locked = lock.as_ref().map(|lock| lock.record.clone());
         let work = async {
             match self.request {
-                Request::Deploy(_, deploy) => self.deploy(&run, deploy, locked.as_ref()).await,
+                Request::Deploy(_, deploy) => self.deploy(&run, deploy, locked.as_ref().zip(reviser.as_ref())).await,
                 Request::Delete(delete) => self.delete(&run, delete).await,
             }
         };
@@ -63,9 +79,16 @@ impl Transaction<'_> {
             Ok(()) => !plan.app.is_being_deleted,
             Err(error) => !matches!(error, Error::LockLost(..)),
         };
-        if let Some(lock) = lock.filter(|_| keeps_record) {
-            let released = self.conclude(lock, run.tally().done, outcome.as_ref().err()).await;
-            outcome = outcome.and(released);
+        let rolls_back = self.request.deploy().is_some_and(|deploy| deploy.rollback_on_failure)
+            && matches!(&outcome, Err(error @ Error::Run(_)) if !error.calls_for_new_plan() && error.code() != Code::Cancelled);
+        if let Some(mut lock) = lock.filter(|_| keeps_record) {
+            let noted =
+                self.conclude(&mut lock, reviser.as_ref(), run.tally().done, outcome.as_ref().err(), rolls_back).await;
+            *held = (rolls_back && noted.is_ok()).then_some(lock);
+            outcome = outcome.and(noted);
+        } else if rolls_back {
+            let rollback = store.demand(None).map(|_| 0).map_err(Box::new);
+            outcome = outcome.map_err(|failure| Error::RolledBack { failure: Box::new(failure), rollback });
         }
         if outcome.is_ok() && (self.request.delete().is_some() || !plan.is_empty()) {
             store.events.emit(Event::Completed(run.tally()));
@@ -110,7 +133,9 @@ impl Transaction<'_> {
         self.request.deploy().filter(|_| !self.plan.is_empty()).map(|options| options.history_limit)
     }
 
-    fn begun(&self, mut record: Record) -> Record {
+    fn begun(&self, mut record: Record, reviser: Option<&Reviser<'_>>) -> Record {
+        record.revisions =
+            reviser.map_or(RevisionMarks { current: None, returning_to: None, ..record.revisions }, Reviser::announced);
         if let Some(limit) = self.history_limit() {
             record.spec.last_change_name = if limit == 0 { String::new() } else { self.app.0.new_entry_name() };
         }
@@ -125,15 +150,22 @@ impl Transaction<'_> {
         record
     }
 
-    async fn deploy(&self, run: &Run<'_>, options: &DeployOptions, record: Option<&Record>) -> Result<(), Error> {
+    async fn deploy(
+        &self,
+        run: &Run<'_>,
+        options: &DeployOptions,
+        stores: Option<(&Record, &Reviser<'_>)>,
+    ) -> Result<(), Error> {
+        OptionFuture::from(stores.map(|(record, reviser)| reviser.copy_values(record))).await;
         let finished = CancellationToken::new();
         let logs = self.app.deploy_logs(self.plan, options.logs, &finished).await;
         let execute = async {
             let _on_exit = finished.drop_guard_ref();
             run.execute(Phase::Main).await
         };
-        let opening = record.zip(self.history_limit()).map(|(record, limit)| self.app.0.open_entry(record, limit));
-        let (outcome, opened, ()) = tokio::join!(execute, OptionFuture::from(opening), logs);
+        let opening = stores.zip(self.history_limit()).map(|((record, _), limit)| self.app.0.open_entry(record, limit));
+        let storing = OptionFuture::from(stores.map(|(record, reviser)| reviser.store(record)));
+        let (outcome, opened, _, ()) = tokio::join!(execute, OptionFuture::from(opening), storing, logs);
         self.warn_of(opened);
         Ok(outcome?)
     }
@@ -146,16 +178,38 @@ impl Transaction<'_> {
         }
         // A lost record leaves its history behind, under the label that the members have.
         let label = plan.app.membership.selector.as_pair().filter(|_| store.selector.is_none());
-        let lost = label.map(|(_, value)| Record::new(store, value.to_owned()));
-        let listing =
-            self.record.or(lost.as_ref()).filter(|_| plan.app.is_being_deleted).map(|record| store.history(record));
-        let (outcome, history) = tokio::join!(run.execute(Phase::Main), OptionFuture::from(listing));
+        let mut lost = label.map(|(_, value)| Record::new(store, value.to_owned()));
+        lost.iter_mut().for_each(|lost| {
+            lost.revisions.namespaces =
+                plan.inventory.namespaces().into_iter().filter(|name| !name.is_empty()).collect()
+        });
+        let record = self.record.or(lost.as_ref()).filter(|_| plan.app.is_being_deleted);
+        let listing = record.map(|record| join(store.history(record), store.revisions(record)));
+        let (outcome, listed) = tokio::join!(run.execute(Phase::Main), OptionFuture::from(listing));
         outcome?;
+        let (history, revisions) = listed.unzip();
         let history = history.transpose().map_err(Error::while_doing("Listing the app's history"))?.unwrap_or_default();
-        tokio::try_join!(run.verify_gone(), self.app.delete_history(&history)).map(drop)
+        let forget = async {
+            let secrets = revisions.transpose()?.unwrap_or_default().secrets;
+            store.delete_secrets(&secrets.iter().collect::<Vec<_>>()).await
+        };
+        // Kubernetes takes those beside the record along with it.
+        let is_all_beside_it =
+            record.is_some_and(|record| record.revisions.namespaces.iter().all(|name| *name == store.namespace));
+        let forget = forget.map(|outcome| match outcome {
+            Err(error) if error.is_access_error() && is_all_beside_it => Ok(()),
+            Err(error) if error.is_access_error() => {
+                store
+                    .events
+                    .emit(Event::Warning(format!("Secrets with the label {} may be left: {error}", keys::REVISION_OF)));
+                Ok(())
+            }
+            outcome => outcome.map_err(Error::while_doing("Deleting the app's revisions")),
+        });
+        tokio::try_join!(run.verify_gone(), self.app.delete_history(&history), forget).map(drop)
     }
 
-    async fn delete_the_rest(&self, run: &Run<'_>, lock: Option<&Lock<'_>>) -> Result<(), Error> {
+    async fn delete_the_rest(&self, run: &Run<'_>, lock: Option<&Lock>) -> Result<(), Error> {
         run.execute(Phase::Final).await?;
         let goes_with_anchor =
             self.plan.app.record.as_ref().is_some_and(|record| self.plan.anchor_of(record).is_some());
@@ -167,7 +221,17 @@ impl Transaction<'_> {
         }
     }
 
-    async fn conclude(&self, mut lock: Lock<'_>, done: usize, error: Option<&Error>) -> Result<(), Error> {
+    async fn conclude(
+        &self,
+        lock: &mut Lock,
+        reviser: Option<&Reviser<'_>>,
+        done: usize,
+        error: Option<&Error>,
+        keeps_lock: bool,
+    ) -> Result<(), Error> {
+        let revision =
+            OptionFuture::from(reviser.map(|reviser| reviser.conclude(&mut lock.record, error))).await.flatten();
+        let marks = lock.record.revisions.clone();
         if error.is_none() && self.request.deploy().is_some() {
             lock.record.set_inventory(self.plan.inventory_after.clone(), &self.plan.catalog);
         }
@@ -175,8 +239,12 @@ impl Transaction<'_> {
         let spec = lock.record.spec.clone();
         let has_entry = self.history_limit().is_some_and(|limit| limit > 0);
         let closing = has_entry.then(|| self.app.0.close_entry(&spec.last_change_name, &spec.last_change));
-        let (released, closed) = tokio::join!(lock.release(), OptionFuture::from(closing));
-        self.warn_of(closed.filter(|_| released.is_ok()));
+        let trimming = OptionFuture::from(reviser.map(|reviser| reviser.close(revision.as_ref(), &marks)));
+        let (released, closed, trimmed) = tokio::join!(lock.store(keeps_lock), OptionFuture::from(closing), trimming);
+        if released.is_ok() {
+            let dropped = OptionFuture::from(reviser.map(|reviser| reviser.drop_outdated_copies(&marks))).await;
+            [closed, trimmed, dropped].into_iter().for_each(|outcome| self.warn_of(outcome));
+        }
         released
     }
 

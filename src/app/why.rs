@@ -6,11 +6,12 @@ use futures::future::join_all;
 use itertools::Itertools;
 
 use super::App;
+use super::revisions::missing;
 use crate::error::{Diagnosis, Error, Finding};
 use crate::object::{Object, kinds};
 use crate::observe::Observer;
 use crate::plan::cascade::OwnerGraph;
-use crate::plan::{AppInfo, DeleteOptions, Intent, Request, Snapshot};
+use crate::plan::{AppInfo, DeleteOptions, Request, Snapshot};
 use crate::rules::Rules;
 use crate::status::{Readiness, State};
 use crate::store::LastOperation;
@@ -23,6 +24,8 @@ pub struct Explanation {
     pub last_operation: Option<LastOperation>,
     /// What holds its objects back.
     pub diagnosis: Diagnosis,
+    /// The members that the current revision has and the cluster does not. Only their identity is filled in.
+    pub missing: Vec<Object>,
 }
 
 impl App {
@@ -33,8 +36,9 @@ impl App {
     pub async fn why(&self) -> Result<Explanation, Error> {
         let (mut observer, mut options) = (Observer::load(&self.0, None, &[]).await?, DeleteOptions::default());
         options.changes.ignore_failing_apis = true;
-        let Snapshot { app, survey, catalog, inventory, .. } =
-            observer.snapshot(&Intent::new(&Request::Delete(options), &observer.catalog, "", false)).await?;
+        let (request, record) = (Request::Delete(options), observer.record.clone());
+        let (planner, content) = tokio::join!(observer.planner(&request), self.current_content(record.as_ref()));
+        let Snapshot { app, survey, catalog, inventory, .. } = planner?.snapshot;
         let mut rules = Rules::clone(&app.rules);
         rules.reporting = Observer::reporting(&self.0, &catalog, &inventory, &[]).await;
         let app = AppInfo { is_being_deleted: true, rules: rules.into(), ..app };
@@ -73,6 +77,10 @@ impl App {
         }
         let down = survey.gaps.iter().filter(|gap| !gap.forbidden && !gap.kind.kind.is_empty());
         diagnosis.suspects.extend(down.map(|gap| format!("{gap} cannot be listed: {}", gap.reason)));
-        Ok(Explanation { last_operation: observer.record.and_then(|record| record.operation), diagnosis })
+        Ok(Explanation {
+            last_operation: observer.record.and_then(|record| record.operation),
+            diagnosis,
+            missing: missing(content, &members, &survey.gaps),
+        })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{ApplyFlags, ChangeFlags};
-use super::output::{self, Progress};
+use super::output::{self, Progress, one_line};
 use super::session::Session;
 use crate::error::ERRORS_SHOWN;
 use crate::{App, Code, Error, Ground, GroupKind, Object, Operation, Refusal, RunOptions};
@@ -43,7 +43,7 @@ pub async fn carry_out(
         let plan = operation.plan();
         output::show_plan(ui, &operation, &flags.diff)?;
         match plan.check() {
-            Err(Error::Refused(refusals)) => return Err(refusal(session, operation.app(), &refusals)),
+            Err(Error::Refused(refusals)) => return Err(refusal(session, &operation, &refusals)),
             checked => checked?,
         }
         if flags.is_preview(&session.global) || operation.finds_nothing() {
@@ -76,10 +76,19 @@ pub fn exit_status(session: &Session, flags: &ChangeFlags, after_applying: bool,
     }
 }
 
-fn refusal(session: &Session, app: &App, refusals: &[Refusal]) -> Exit {
+fn refusal(session: &Session, operation: &Operation, refusals: &[Refusal]) -> Exit {
+    let app = operation.app();
     let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), format!("Nothing in app {app} was changed.")];
     if refusals.iter().all(|refusal| refusal.can_keep) {
         lines.push(format!("To keep them, and what holds them:\n  {}", session.command_with("--collateral=keep")));
+    }
+    if operation.plan().rollback_to.is_some() {
+        let names = refusals
+            .iter()
+            .map(|refusal| format!("--except {}", one_line(&refusal.holder.short_name())))
+            .unique()
+            .join(" ");
+        lines.push(format!("To leave them as they are, and roll back the rest:\n  {}", session.command_with(&names)));
     }
     let gravest = refusals.iter().map(|refusal| &refusal.ground).min();
     lines.push(match (gravest, refusals.iter().map(|refusal| refusal.needs).collect::<Option<Vec<_>>>()) {

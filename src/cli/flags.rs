@@ -22,6 +22,12 @@ pub fn key_value(text: &str) -> Result<(String, String), String> {
     }
 }
 
+pub fn kind_and_name(text: &str) -> Result<String, String> {
+    let is_whole =
+        text.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty() && !name.contains('/'));
+    is_whole.then(|| text.to_owned()).ok_or_else(|| "write it as kind/name, such as secret/database".to_owned())
+}
+
 /// Takes one of the library's choices by name. Their doc comments are the help.
 pub fn one_of<T: Choice + EnumMessage + Send + Sync>() -> impl TypedValueParser<Value = T> {
     let value = |choice: &T| PossibleValue::new((*choice).into() as &str).help(choice.get_documentation());

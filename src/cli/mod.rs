@@ -14,8 +14,9 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
 
 use self::commands::Command;
@@ -78,7 +79,15 @@ pub fn main(typed: Vec<OsString>) -> ExitCode {
             return ExitCode::from(u8::from(help.use_stderr()));
         }
         Err(error) => {
-            let message = error.render().to_string();
+            let message = match error.get(ContextKind::ValidSubcommand) {
+                Some(ContextValue::Strings(names)) if error.kind() == ErrorKind::MissingSubcommand => {
+                    let full = names.iter().filter(|name| {
+                        *name != "help" && !names.iter().any(|other| other != *name && other.starts_with(*name))
+                    });
+                    format!("Use one of available subcommands: {}", full.sorted().join(", "))
+                }
+                _ => error.render().to_string(),
+            };
             return Ui::for_unparsed(&program, &arguments)
                 .finish(Err(Exit::usage(message.trim_start_matches("error: ").trim_end())));
         }

@@ -105,6 +105,19 @@ pub enum Error {
     /// The run began and did not finish.
     #[error(transparent)]
     Run(#[from] Box<Report>),
+    /// The deploy failed, and was to be rolled back.
+    #[error("{failure}\n{}", match .rollback {
+        Ok(number) => format!("Rolled back to revision {number}."),
+        Err(error) if matches!(**error, Error::Run(_) | Error::LockLost(..)) => format!("The rollback failed too: {error}"),
+        Err(error) => format!("Not rolled back, and left as it is: {error}"),
+    })]
+    #[non_exhaustive]
+    RolledBack {
+        /// Why the deploy failed.
+        failure: Box<Error>,
+        /// The revision that the app is back at, or why it is not.
+        rollback: Result<u64, Box<Error>>,
+    },
     /// The backup could not be written. Nothing was deleted.
     #[error("Writing the backup {}: {source}", .path.display())]
     #[non_exhaustive]
@@ -132,6 +145,8 @@ impl Error {
             Self::LockLost(code, _) => *code,
             Self::Cancelled => Code::Cancelled,
             Self::Run(report) => report.code(),
+            Self::RolledBack { rollback: Err(error), .. } if error.code() == Code::Cancelled => Code::Cancelled,
+            Self::RolledBack { failure, .. } => failure.code(),
         }
     }
 

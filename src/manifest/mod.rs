@@ -75,12 +75,12 @@ impl FromStr for Source {
 
 /// Where a document starts. Displays as `file:line`.
 #[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
-#[display("{file}:{line}")]
+#[display("{file}{}", if *line == 0 { String::new() } else { format!(":{line}") })]
 #[non_exhaustive]
 pub struct Origin {
     /// A path, `stdin`, a URL without its credentials and query, or the name of a text.
     pub file: Arc<str>,
-    /// The line, counted from 1.
+    /// The line, counted from 1. It is 0 in a stored revision, which has none.
     pub line: usize,
 }
 

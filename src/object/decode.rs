@@ -29,6 +29,11 @@ pub(crate) struct FieldManager {
 }
 
 impl FieldManager {
+    /// Whether it stands for one of kubectl's commands, other than one that scales.
+    pub fn is_by_hand(&self) -> bool {
+        self.manager.starts_with("kubectl") && self.subresource.is_empty()
+    }
+
     /// The fields that it owns, as a tree with keys such as `f:spec`, `k:{"name":"main"}` and `v:"x"`.
     pub fn fields(&self) -> Value {
         self.fields_v1.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()

@@ -40,6 +40,9 @@ pub const IS_APP_CHANGE: &str = "kapp.k14s.io/is-app-change";
 pub const CHANGE_APP_LABEL: &str = "kapp.k14s.io/app-change-app-label";
 pub const CHANGE_APP_NAME: &str = "kapp.k14s.io/app-change-app";
 
+/// On the Secrets that hold an app's revisions, or the previous values of its Secrets: the value of the app's label.
+pub const REVISION_OF: &str = "appctl/revision-of";
+
 /// Annotations in which another tool keeps a copy of the manifest.
 pub const COPIES: &[&str] =
     &[KAPP_ORIGINAL, KUBECTL_ORIGINAL, "kapp.k14s.io/original-diff-md5", "kapp.k14s.io/original-diff"];

@@ -148,6 +148,11 @@ impl Object {
         self.kind().is_any(kinds)
     }
 
+    /// Such as `deployment/web`.
+    pub(crate) fn short_name(&self) -> String {
+        format!("{}/{}", self.kind().kind.to_lowercase(), self.name())
+    }
+
     /// The order of tables.
     pub(crate) fn sort_key(&self) -> (&str, &str, &str) {
         (self.namespace(), self.name(), &self.kind().kind)

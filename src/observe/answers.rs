@@ -7,7 +7,7 @@ use super::Observer;
 use crate::cluster::{Detail, Edit, Mode, Query, Reply};
 use crate::error::Error;
 use crate::object::{ApiError, Object, Reason, Resource};
-use crate::plan::{Answer, AppInfo, KnownApp, Preview, Question, Snapshot};
+use crate::plan::{Answer, AppInfo, KnownApp, Planner, Preview, Question, Snapshot, Unplanned};
 use crate::rules::Location;
 use crate::store::{Record, all_records};
 
@@ -19,8 +19,26 @@ const SUSPECTS_TRIED: usize = 8;
 const CONCURRENCY: usize = 128;
 
 impl Observer {
+    /// Calls `decide` until it has no more questions. `extra` are asked along with its first ones, if it has any.
+    pub async fn serve<'a, T>(
+        &self,
+        planner: &mut Planner<'a>,
+        mut extra: Vec<Question>,
+        decide: fn(&mut Planner<'a>) -> Result<T, Unplanned>,
+    ) -> Result<T, Error> {
+        loop {
+            match decide(planner) {
+                Ok(decision) => return Ok(decision),
+                Err(Unplanned::Asks(questions)) => {
+                    self.answer([questions, std::mem::take(&mut extra)].concat(), &mut planner.snapshot).await?
+                }
+                Err(Unplanned::Rejected(error)) => return Err(error),
+            }
+        }
+    }
+
     /// The server's objection to a dry run is an answer. A cluster that cannot be used is an error.
-    pub async fn answer(&self, questions: Vec<Question>, snapshot: &mut Snapshot) -> Result<(), Error> {
+    async fn answer(&self, questions: Vec<Question>, snapshot: &mut Snapshot) -> Result<(), Error> {
         let answer = async |question: Question| {
             let answer = Box::pin(self.answer_one(&question, snapshot)).await?;
             Ok::<_, Error>((question, answer))

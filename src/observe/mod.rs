@@ -19,17 +19,19 @@ pub(crate) use self::lineage::{Lineage, pod_queries};
 pub(crate) use self::members::SearchScope;
 use crate::error::Error;
 use crate::object::json::items;
-use crate::object::{ApiErrorKind, Catalog, Gap, GroupKind, Inventory, Object, ObjectId, kinds};
+use crate::object::{ApiError, ApiErrorKind, Catalog, Gap, GroupKind, Inventory, Object, ObjectId, kinds};
 use crate::plan::Manifest;
 use crate::rules::{Reporting, Rules};
 use crate::setting::IGNORE_FAILING_APIS;
-use crate::store::{Record, Store};
+use crate::store::{Record, Revisions, Store};
 
 /// Reads on behalf of one app. It never writes.
 pub(crate) struct Observer {
     pub store: Store,
     pub catalog: Catalog,
     pub record: Option<Record>,
+    /// Set once they have been listed.
+    pub revisions: Option<Result<Revisions, ApiError>>,
     /// The app's kinds that exist and cannot be read.
     pub gaps: Vec<Gap>,
     /// Those that may no longer exist. Only a delete has to know.
@@ -42,7 +44,15 @@ impl Observer {
     /// For a run, which has its catalog already and needs no record.
     pub fn new(store: &Store, catalog: Catalog, inventory: &Inventory) -> Self {
         let own_kinds = inventory.kinds().cloned().collect();
-        Self { store: store.clone(), catalog, record: None, gaps: Vec::new(), unknown: Vec::new(), own_kinds }
+        Self {
+            store: store.clone(),
+            catalog,
+            record: None,
+            revisions: None,
+            gaps: Vec::new(),
+            unknown: Vec::new(),
+            own_kinds,
+        }
     }
 
     /// What every verb reads first: the catalog and the record, or else the record of `previous_name`. `kinds` are those
@@ -50,11 +60,21 @@ impl Observer {
     pub async fn load(store: &Store, previous_name: Option<&str>, kinds: &[GroupKind]) -> Result<Self, Error> {
         let discover =
             async { store.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds")) };
-        let (mut catalog, mut record) = tokio::try_join!(discover, store.find_record())?;
+        let (catalog, mut record) = tokio::try_join!(discover, store.find_record())?;
         if let (None, Some(name)) = (&record, previous_name) {
             record = store.sibling(name, &store.namespace)?.find_record().await?;
         }
 
+        Self::with(store, catalog, record, kinds).await
+    }
+
+    /// For a caller who has read the catalog and the record already.
+    pub async fn with(
+        store: &Store,
+        mut catalog: Catalog,
+        record: Option<Record>,
+        kinds: &[GroupKind],
+    ) -> Result<Self, Error> {
         let kinds =
             kinds.iter().chain(record.iter().flat_map(|record| record.inventory.kinds())).unique().collect_vec();
         let own_kinds = kinds.iter().copied().cloned().collect();
@@ -88,7 +108,7 @@ impl Observer {
         );
         let unknown = record.iter().flat_map(|record| record.inventory.kinds()).filter(is_unknown);
         let unknown = unknown.map(|kind| Gap::outage(kind.clone(), reason.clone())).collect();
-        Ok(Self { store: store.clone(), catalog, record, gaps, unknown, own_kinds })
+        Ok(Self { store: store.clone(), catalog, record, revisions: None, gaps, unknown, own_kinds })
     }
 
     /// Which of these kinds promise a report on readiness. The input's own CRDs count over those that are live.

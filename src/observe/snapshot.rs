@@ -14,17 +14,26 @@ use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::{GroupKind, Inventory, Object, ObjectId, Reach, Selector, Survey, keys, kinds};
 use crate::plan::{Answer, AppInfo, Caller, DeleteOptions, DeployOptions, Intent, Manifest, Membership};
-use crate::plan::{Question, Request, Snapshot, version_of};
+use crate::plan::{Planner, Question, Request, Snapshot, version_of};
 use crate::rules::Rules;
 use crate::rules::annotations::VERSIONED;
 use crate::store::Record;
 
 impl Observer {
-    pub async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
+    pub async fn planner<'a>(&mut self, request: &'a Request) -> Result<Planner<'a>, Error> {
+        let made_by_kapp = self.record.as_ref().is_some_and(|record| record.made_by_kapp);
+        let intent = Intent::new(request, &self.catalog, &self.store.namespace, made_by_kapp);
+        let snapshot = self.snapshot(&intent).await?;
+        Ok(Planner::new(intent, snapshot))
+    }
+
+    async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
         self.check_restored_record().await?;
         let (store, options) = (self.store.clone(), intent.request.options());
         let nowhere = Inventory::default();
         let (served, declared) = (self.catalog.clone(), Inventory::of(intent.manifests.iter().map(|one| &one.object)));
+        let stores = intent.request.deploy().is_some_and(|options| !options.preview) && self.revisions.is_none();
+        let unlisted = self.record.clone().filter(|record| stores && record.stored.is_some());
         let search = async {
             Ok::<_, Error>(match intent.request {
                 Request::Deploy(input, options) => {
@@ -37,13 +46,16 @@ impl Observer {
                 }
             })
         };
-        let (found, clusters, reporting) = tokio::join!(
+        let (found, clusters, revisions, reporting) = tokio::join!(
             search,
             cluster_ids(&store, !options.expected_digests.is_empty()),
+            OptionFuture::from(unlisted.as_ref().map(|record| store.revisions(record))),
             Self::reporting(&store, &served, if options.wait { &declared } else { &nowhere }, &intent.manifests),
         );
         let (mut rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
         (rules.reporting, rules.validation) = (reporting, intent.validation);
+        rules.reverts_drift = intent.request.deploy().is_some_and(|options| options.revert_drift);
+        self.revisions = self.revisions.take().or(revisions);
         self.tell_apart(&mut membership, &survey.objects).await?;
         let gaps = chain!(self.gaps.clone(), survey.gaps, gaps);
         survey.gaps = inventory.tolerate(gaps, options.ignore_failing_apis).map_err(Error::Unsearchable)?;

@@ -113,10 +113,19 @@ impl<'a> Backup<'a> {
 
 impl fmt::Display for Backup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "# Restore with: {RESTORE}\n# Holds Secret values. The contents of volumes are not in it.\n")?;
-        self.documents.values().try_for_each(|document| write!(f, "---\n{document}"))?;
-        self.plan.rules.remembered().iter().try_for_each(|config| write!(f, "---\n{}", to_yaml(config)))
+        f.write_str(&file(self.documents.values(), self.plan.rules.remembered()))
     }
+}
+
+/// The text of a backup or an export.
+pub(super) fn file(documents: impl Iterator<Item = impl fmt::Display>, configs: &[Value]) -> String {
+    let documents = documents
+        .map(|document| format!("---\n{document}"))
+        .chain(configs.iter().map(|config| format!("---\n{}", to_yaml(config))));
+    format!(
+        "# Restore with: {RESTORE}\n# Holds Secret values. The contents of volumes are not in it.\n{}",
+        documents.collect::<String>()
+    )
 }
 
 /// Leaves out what ties the object to this life of it, unless its own manifest `declared` that.

@@ -15,7 +15,7 @@ use super::{Snapshot, Unplanned, Update, Wait};
 use crate::diff::visible;
 use crate::error::Error;
 use crate::object::json::{is_empty, put, text};
-use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, has_field, keys, kinds};
+use crate::object::{ApiError, ApiErrorKind, FieldManager, Object, Reason, Resource, has_field, keys, kinds};
 use crate::rules::UpdateStrategy;
 use crate::rules::annotations::EXISTS;
 use crate::setting::SKIP_DRY_RUN;
@@ -234,12 +234,15 @@ impl Comparer<'_> {
             compared_locally: None,
         };
         let is_half_restored = one.restore.is_some() && live.annotation(keys::RESTORE) == Some("");
-        let was_edited = || live.managers().iter().any(|entry| entry.manager.starts_with("kubectl"));
+        let was_edited = || live.managers().iter().any(FieldManager::is_by_hand);
         let has_to_claim = || {
             strategy.is_none_or(|strategy| strategy == UpdateStrategy::FallbackOnReplace)
                 && one.restore.is_none()
                 && was_edited()
-                && Ownership::of(live, desired, &self.snapshot.app.rules).has_unclaimed_edits()
+                && {
+                    let ownership = Ownership::of(live, desired, &self.snapshot.app.rules);
+                    ownership.has_unclaimed_edits() || ownership.has_additions_to_revert()
+                }
         };
         let action = match (outcome, strategy) {
             (Outcome::Unchanged, _)

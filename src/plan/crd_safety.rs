@@ -10,11 +10,12 @@ pub(crate) fn hazards(live: &Object, desired: &Object) -> Vec<String> {
     let mut hazards = Vec::new();
     let (old_scope, new_scope) = (text(&live.spec()["scope"]), text(&desired.spec()["scope"]));
     if old_scope != new_scope {
-        hazards.push(format!("scope changed from {old_scope} to {new_scope}"));
+        hazards
+            .push(format!(r#""NoScopeChange" validation failed: scope changed from "{old_scope}" to "{new_scope}""#));
     }
     let successor = |name: &Value| items(&desired.spec()["versions"]).iter().find(|version| version["name"] == *name);
     for stored in items(&live.status()["storedVersions"]).iter().filter(|stored| successor(stored).is_none()) {
-        hazards.push(format!("stored version {} removed", text(stored)));
+        hazards.push(format!(r#""NoStoredVersionRemoved" validation failed: stored version {stored} removed"#));
     }
     for old in items(&live.spec()["versions"]) {
         if let Some(new) = successor(&old["name"]) {

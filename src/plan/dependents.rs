@@ -55,10 +55,7 @@ pub(super) fn stands_alone(object: &Object, membership: &Membership) -> bool {
 
 /// To label, scale or debug what a controller made does not make it one's own. To give it an owner or data does.
 fn is_handmade(entry: &FieldManager) -> bool {
-    let matches = |author: &&str| {
-        author.strip_suffix('*').map_or(entry.manager == *author, |start| entry.manager.starts_with(start))
-    };
-    let is_author = AUTHORS.iter().any(matches);
+    let is_author = is_author(&entry.manager);
     if !entry.subresource.is_empty() || !(is_author || entry.manager.starts_with("kubectl-")) {
         return false;
     }
@@ -68,4 +65,8 @@ fn is_handmade(entry: &FieldManager) -> bool {
         || [&["metadata", "ownerReferences"][..], &["data"], &["binaryData"]]
             .iter()
             .any(|path| has_field(&fields, path))
+}
+
+pub(super) fn is_author(manager: &str) -> bool {
+    AUTHORS.iter().any(|author| author.strip_suffix('*').map_or(manager == *author, |start| manager.starts_with(start)))
 }

@@ -1,5 +1,6 @@
 //! A deploy's input: its manifests, and the rules that came with them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,7 +11,7 @@ use super::restore::Restore;
 use crate::error::Problem;
 use crate::manifest::{self, Document, Documents, Origin};
 use crate::object::json::{put, text};
-use crate::object::{GroupKind, Object, name_suffix};
+use crate::object::{GroupKind, Object, ObjectId, name_suffix};
 use crate::rules::{Rules, annotations};
 
 /// Manifests and the rules among them. Cloning is cheap, for planning the same input again.
@@ -25,6 +26,10 @@ pub struct Input {
     pub(super) problems: Vec<Problem>,
     pub(super) is_partial_backup: bool,
     pub(super) empty_files: Vec<Arc<str>>,
+    /// The `Config` documents.
+    pub(super) configs: Vec<Value>,
+    /// Set if it is a stored revision, whose Secrets have no values.
+    pub(super) recall: Option<Arc<Recall>>,
 }
 
 impl From<Vec<Document>> for Input {
@@ -36,14 +41,38 @@ impl From<Vec<Document>> for Input {
 impl From<Documents> for Input {
     fn from(Documents { mut documents, empty_files }: Documents) -> Self {
         let mut problems = Vec::new();
+        let configs = documents.iter().map(|one| &one.value).filter(|value| Rules::is_config(value)).cloned().collect();
         let rules = Arc::new(extract_rules(&mut documents, &mut problems));
         let types = documents.iter().map(|Document { value, .. }| (text(&value["apiVersion"]), text(&value["kind"])));
         let kinds = types.unique().map(|(api_version, kind)| GroupKind::of(api_version, kind)).collect();
         let is_partial_backup =
             documents.iter().any(|one| matches!(Restore::of(&one.value), Ok(Some(Restore { partial: true, .. }))));
         let objects: Vec<_> = documents.into_par_iter().map(|one| (one.value.to_string(), one.origin)).collect();
-        Self { objects: objects.into(), kinds, rules, problems, empty_files, is_partial_backup, seed: 0 }
+        Self {
+            objects: objects.into(),
+            kinds,
+            rules,
+            problems,
+            empty_files,
+            is_partial_backup,
+            configs,
+            recall: None,
+            seed: 0,
+        }
     }
+}
+
+/// Where the values of a revision's Secrets are.
+#[derive(Debug, Default)]
+pub(crate) struct Recall {
+    pub number: u64,
+    /// A Secret has its values of then, unless it has a copy. If not, all that is known is what it has now.
+    pub knows_values: bool,
+    pub copies: HashMap<ObjectId, ObjectId>,
+    /// The version that each versioned object had.
+    pub versions: HashMap<ObjectId, u64>,
+    /// The revision is compared with the cluster, and not deployed.
+    pub is_compared: bool,
 }
 
 impl Input {

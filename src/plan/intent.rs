@@ -1,14 +1,16 @@
 //! What should exist afterwards: manifests for a deploy, and none for a delete.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::normalise::normalise;
 use super::restore::Restore;
-use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement, secret};
+use super::revision::Entry;
+use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement, Recall, secret};
 use crate::error::Problem;
 use crate::manifest::Origin;
 use crate::object::json::{put, take};
@@ -49,6 +51,15 @@ impl Request {
         if let Self::Deploy(_, options) = self { Some(options) } else { None }
     }
 
+    pub(super) fn recall(&self) -> Option<&Recall> {
+        if let Self::Deploy(input, _) = self { input.recall.as_deref() } else { None }
+    }
+
+    /// Whether the filters let the object through.
+    pub(super) fn selects(&self, object: &Object) -> bool {
+        self.options().filter.matches(object) && !self.deploy().is_some_and(|options| options.excepts(object))
+    }
+
     pub fn delete(&self) -> Option<&DeleteOptions> {
         if let Self::Delete(options) = self { Some(options) } else { None }
     }
@@ -65,6 +76,8 @@ pub(crate) struct Intent<'a> {
     pub catalog: Catalog,
     pub validation: Validation,
     pub warnings: Vec<String>,
+    /// The manifests as a revision keeps them, if there may be one.
+    pub entries: Vec<Entry>,
 }
 
 impl<'a> Intent<'a> {
@@ -79,6 +92,7 @@ impl<'a> Intent<'a> {
             catalog: served.clone(),
             validation,
             warnings: Vec::new(),
+            entries: Vec::new(),
         };
         if let Request::Deploy(input, options) = request {
             let mut objects = input.objects();
@@ -98,6 +112,10 @@ impl<'a> Intent<'a> {
             let preparer = Preparer { catalog: &intent.catalog, rules: &input.rules, options, default_namespace };
             intent.problems.clone_from(&input.problems);
             intent.manifests = preparer.prepare(objects, &mut intent.problems);
+            if !options.preview && options.revision_limit > 0 {
+                intent.entries =
+                    intent.manifests.par_iter().map(|one| Entry::of(&one.object, one.restore.is_some())).collect();
+            }
         }
         intent
     }
@@ -149,6 +167,7 @@ impl Preparer<'_> {
                 .and_then(|restore| Ok((restore, self.prepare_one(&mut object)?)))
             {
                 Ok((restore, directives)) => Manifest { object, origin, directives, restore: restore.map(Arc::new) },
+                Err(_) if self.options.excepts(&object) => continue,
                 Err(message) => {
                     let may_pass = self.catalog.resource_of(&object).is_none();
                     problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
@@ -156,11 +175,11 @@ impl Preparer<'_> {
                 }
             };
             match positions.entry(next.object.id().clone()) {
-                Entry::Vacant(position) => {
+                Vacant(position) => {
                     position.insert(wanted.len());
                     wanted.push(next);
                 }
-                Entry::Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
+                Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
                     let first = &wanted[*first.get()].origin;
                     problems.push(
                         next.problem(format!(
@@ -168,7 +187,7 @@ impl Preparer<'_> {
                         )),
                     );
                 }
-                Entry::Occupied(_) => {}
+                Occupied(_) => {}
             }
         }
         wanted

@@ -10,6 +10,7 @@ mod crd_safety;
 mod dependents;
 mod digest;
 mod drawing;
+mod drift;
 mod effects;
 pub(crate) mod fields;
 pub(crate) mod graph;
@@ -25,11 +26,13 @@ pub(crate) mod order;
 mod planner;
 mod preflight;
 mod rebind;
+mod recall;
 mod recheck;
 mod removal;
 mod render;
 pub(crate) mod restore;
 mod review;
+mod revision;
 mod schema;
 mod secret;
 mod select;
@@ -48,16 +51,20 @@ use std::sync::Arc;
 pub(crate) use change::Timing;
 pub use change::{Action, Adoption, Cause, Change, Create, Delete, Op, Update, Volume, Wait};
 pub use drawing::GraphFormat;
-pub use fields::Drift;
+pub use drift::Drifted;
+pub use fields::{Drift, DriftKind};
 pub(crate) use group::{Group, Home};
 pub use input::Input;
+pub(crate) use input::Recall;
 pub(crate) use intent::{Intent, Manifest, Request};
 pub(crate) use membership::{Claimant, Membership};
-pub(crate) use options::DEFAULT_TIMEOUT;
 pub use options::{
     AllowedScopes, ChangeOptions, DeleteOptions, DeployLogs, DeployOptions, Placement, Preflight, Prune,
 };
+pub(crate) use options::{DEFAULT_TIMEOUT, Target};
 pub(crate) use planner::Planner;
+pub use revision::PastChange;
+pub(crate) use revision::{Content, Draft};
 
 pub(crate) use recheck::Surprise;
 pub use removal::Kept;
@@ -88,6 +95,13 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The default rules and those of the app's `Config`.
     pub rules: Arc<Rules>,
+    /// The fields that people have added to these live objects with kubectl. They stay, unless the plan reverts drift.
+    pub additions: Vec<(Object, Drift)>,
+    /// The revision that it goes back to, if it is a rollback.
+    pub rollback_to: Option<u64>,
+    pub(crate) draft: Draft,
+    /// The cluster's name for the caller, if planning came to ask for it.
+    pub(crate) caller: Option<String>,
     pub(crate) app: AppInfo,
     pub(crate) catalog: Catalog,
     pub(crate) graph: graph::Graph,
@@ -118,6 +132,10 @@ impl Plan {
             refusals: Vec::new(),
             warnings: Vec::new(),
             rules: Arc::clone(&app.rules),
+            additions: Vec::new(),
+            rollback_to: None,
+            draft: Draft::default(),
+            caller: None,
             app: app.clone(),
             catalog: catalog.clone(),
             graph: graph::Graph::new(),

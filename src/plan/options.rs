@@ -7,6 +7,8 @@ use std::time::Duration;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use super::Group;
+use crate::object::Object;
+use crate::rules::annotations::VERSIONED;
 use crate::rules::{Consent, DiffFilter, Filter, UpdateStrategy, Validation};
 
 /// How long anything is waited for, unless the caller says otherwise.
@@ -133,6 +135,15 @@ pub enum DeployLogs {
     All,
 }
 
+/// Which stored revision is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Number(u64),
+    /// The last successful one before the current state.
+    Previous,
+    LastSuccessful,
+}
+
 /// How to plan a deploy.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -171,6 +182,20 @@ pub struct DeployOptions {
     pub migrate_record: bool,
     /// How many entries of history to keep.
     pub history_limit: usize,
+    /// How many revisions to keep. With 0, none is stored.
+    pub revision_limit: usize,
+    /// Copy a Secret's values before they are overwritten or pruned, so that one step back can restore them.
+    pub keep_previous_secrets: bool,
+    /// A note for the revision.
+    pub message: String,
+    /// If the deploy fails or times out, go back to the last successful revision before the lock is freed.
+    pub rollback_on_failure: bool,
+    /// Remove the fields that people have added with kubectl.
+    pub revert_drift: bool,
+    /// Leave these objects as they are, each written as `kind/name` in any case.
+    pub except: Vec<String>,
+    /// Set if the input is a stored revision: this one, or the one to go back to.
+    pub(crate) recalls: Option<Target>,
     /// Whose logs to pass on.
     pub logs: DeployLogs,
     /// The plan is only to be looked at: a caller without the right to write gets a local comparison.
@@ -199,9 +224,31 @@ impl Default for DeployOptions {
             record_labels: BTreeMap::new(),
             migrate_record: false,
             history_limit: 200,
+            revision_limit: 10,
+            keep_previous_secrets: true,
+            message: String::new(),
+            rollback_on_failure: false,
+            revert_drift: false,
+            except: Vec::new(),
+            recalls: None,
             logs: DeployLogs::default(),
             preview: false,
             lock_timeout: DEFAULT_TIMEOUT,
         }
+    }
+}
+
+impl DeployOptions {
+    /// A versioned object may be named with or without its version.
+    pub(super) fn excepts(&self, object: &Object) -> bool {
+        let series = |name: &str| {
+            name.rsplit_once("-ver-")
+                .filter(|_| object.has_annotation(VERSIONED))
+                .map_or(name, |(series, _)| series)
+                .to_owned()
+        };
+        let mut named = self.except.iter().filter_map(|entry| entry.split_once('/'));
+        named
+            .any(|(kind, name)| kind.eq_ignore_ascii_case(&object.kind().kind) && series(name) == series(object.name()))
     }
 }

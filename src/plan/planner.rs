@@ -4,14 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::compare::Comparison;
+use super::compare::{Comparer, Comparison};
 use super::removal::{Removal, Remover};
+use super::render::Renderer;
 use super::select::Selection;
 use super::snapshot::{ask, gather};
 use super::upserts::Upserts;
+use super::{Answer, Draft, Drifted, Request, backup, drift, recall};
 use super::{
     Change, Intent, Plan, Question, Snapshot, Unplanned, Wait, effects, guards, order, preflight, rebind, volumes,
 };
+use crate::diff::to_yaml;
 use crate::error::{ERRORS_SHOWN, Error, abridged};
 use crate::object::{Inventory, Object, Reach, Survey};
 use crate::rules::misspellings;
@@ -40,7 +43,7 @@ impl<'a> Planner<'a> {
         };
         let request = intent.request;
         snapshot.app.is_being_deleted = request.delete().is_some() && selection.excluded.is_empty();
-        let Upserts { mut changes, warnings, checks, mut failed_checks } = match request.deploy() {
+        let Upserts { mut changes, warnings, unwritten, checks, mut failed_checks } = match request.deploy() {
             Some(options) => Upserts::of(intent, options, selection, snapshot, comparisons)?,
             None => Upserts::default(),
         };
@@ -95,8 +98,64 @@ impl<'a> Planner<'a> {
         plan.awaits_dependents = options.wait && options.wait_for_dependents.unwrap_or(request.delete().is_some());
         order::order(&mut plan, request.deploy().and_then(|deploy| deploy.prune).unwrap_or_default(), options.wait)?;
         plan.note_what_stays(snapshot, selection);
+        if let Request::Deploy(input, deploy) = request {
+            plan.additions = drift::additions(&selection.manifests, snapshot, &Renderer::new(request, snapshot));
+            plan.draft = Draft::new(
+                std::mem::take(&mut intent.entries),
+                input,
+                selection,
+                &unwritten,
+                deploy.prune.is_none(),
+                snapshot,
+            );
+            if let Some(Answer::Caller(caller)) = snapshot.answers.get(&Question::Caller) {
+                plan.caller = Some(caller.username.clone());
+            }
+            plan.rollback_to = request.recall().map(|recall| recall.number);
+        }
         plan.review = plan.review(&options.expected_digests, selection);
         Ok(plan)
+    }
+
+    /// In place of a plan: how the cluster differs from the input, which is a revision.
+    pub fn drift(&mut self) -> Result<Vec<Drifted>, Unplanned> {
+        let Self { intent, snapshot, selection, comparisons } = self;
+        let Request::Deploy(input, options) = intent.request else { return Ok(Vec::new()) };
+        let selection = match selection {
+            Some(selection) => selection,
+            None => selection.insert(Selection::of(intent, snapshot)?),
+        };
+        selection.manifests.retain(|one| one.is_written());
+        Comparer { options, snapshot, selection, renderer: Renderer::new(intent.request, snapshot) }
+            .compare(comparisons)?;
+        let found = selection
+            .manifests
+            .iter()
+            .zip(comparisons.iter())
+            .filter_map(|(one, comparison)| Drifted::of(one, comparison, snapshot));
+        let objects = if intent.problems.is_empty() { Vec::new() } else { input.objects() };
+        let unserved = objects
+            .iter()
+            .map(|(object, _)| object)
+            .filter(|object| snapshot.catalog.preferred(object.kind()).is_none());
+        Ok(found
+            .chain(unserved.map(Drifted::missing))
+            .sorted_by(|one, other| one.object.sort_key().cmp(&other.object.sort_key()))
+            .collect())
+    }
+
+    /// In place of a plan: the input, which is a revision, as a file that has the values of its Secrets.
+    pub fn export(&mut self) -> Result<String, Unplanned> {
+        let Self { intent, snapshot, .. } = self;
+        let Request::Deploy(input, _) = intent.request else { return Ok(String::new()) };
+        recall::fill_secrets(intent, snapshot)?;
+        Error::check(intent.problems.clone())?;
+        let objects = intent.manifests.iter().map(|one| &one.object).filter(|object| intent.request.selects(object));
+        Ok(backup::file(objects.map(|object| to_yaml(object.value())), &input.configs))
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.intent.warnings
     }
 }
 

@@ -10,7 +10,7 @@ use super::normalise::{drop_unallowed_nulls, has_nulls};
 use super::render::Renderer;
 use super::snapshot::gather;
 use super::versioned::{self, Versions};
-use super::{Action, Change, Intent, Manifest, Request, Snapshot, Unplanned};
+use super::{Action, Change, Intent, Manifest, Request, Snapshot, Unplanned, recall};
 use crate::object::{Object, ObjectId, kinds};
 use crate::rules::annotations::{OWNED_FOR_DELETION, VERSIONED};
 
@@ -33,6 +33,7 @@ pub(super) struct Selection {
 impl Selection {
     /// Takes the manifests out of the intent, unless it has a question first.
     pub fn of(intent: &mut Intent<'_>, snapshot: &Snapshot) -> Result<Self, Unplanned> {
+        recall::fill_secrets(intent, snapshot)?;
         drop_nulls(&mut intent.manifests, snapshot)?;
         keep_scaled_replicas(&mut intent.manifests, snapshot)?;
         // Naming the versions may raise questions, and then starts over.
@@ -44,14 +45,13 @@ impl Selection {
         let (options, live, renderer) = (request.options(), &snapshot.live, Renderer::new(request, snapshot));
         manifests.par_iter_mut().filter(|one| one.is_written()).for_each(|one| renderer.stamp(&mut one.object));
         let versions =
-            versioned::resolve(&mut manifests, snapshot, request, &renderer, |object| options.filter.matches(object))?;
+            versioned::resolve(&mut manifests, snapshot, request, &renderer, |object| request.selects(object))?;
         let input: Vec<Object> = manifests.iter().map(|one| one.object.clone()).collect();
         let is_retained = |one: &&Manifest| one.restore.as_ref().is_some_and(|restore| restore.rebind);
         let retained_volumes = manifests.iter().filter(is_retained).cloned().collect();
         let siblings = options.group.others(&snapshot.app.membership).cloned().collect();
         manifests.retain(|one| {
-            options.filter.matches(&one.object)
-                || live.get(one.object.id()).is_some_and(|live| options.filter.matches(live))
+            request.selects(&one.object) || live.get(one.object.id()).is_some_and(|live| request.selects(live))
         });
 
         let staying: HashSet<&ObjectId> = input.iter().map(Object::id).chain(&versions.retained).collect();
@@ -59,7 +59,7 @@ impl Selection {
             live.values().filter(|object| !staying.contains(object.id()) && is_removable(object, request, snapshot));
         let (leaving, excluded) = left.sorted_by_key(|object| object.id()).cloned().partition(|object| {
             request.deploy().is_none_or(|deploy| deploy.prune.is_some())
-                && options.filter.matches(object)
+                && request.selects(object)
                 && options.diff_filter.matches("delete", None, Some(object))
         });
         Ok(Self { manifests, input, leaving, excluded, versions, retained_volumes, siblings })

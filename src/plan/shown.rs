@@ -33,13 +33,20 @@ impl Change {
 
     /// The fields that someone else set and that this change sets back.
     pub fn drift(&self, rules: &Rules) -> Vec<Drift> {
-        let drift = |update: &Update| Ownership::of(&update.before, &self.object, rules).drift(&update.after);
+        let drift =
+            |update: &Update| Ownership::of(&update.before, &self.object, rules).changed_by(|_| true, &update.after);
         self.update().map(drift).unwrap_or_default()
     }
 
     /// The text difference that this change makes. A dependent has none. Whichever `rules` are passed, the masks are
     /// those of the change's own plan.
     pub fn diff(&self, rules: &Rules, options: DiffOptions) -> Diff {
+        let [before, after] = self.sides(rules, options.mask);
+        Diff::between(before.as_ref(), after.as_ref(), options.context)
+    }
+
+    /// What the diff compares.
+    pub(super) fn sides(&self, rules: &Rules, mask: bool) -> [Option<Value>; 2] {
         let mut awake = self.object.clone();
         let (before, after) = match &self.action {
             Action::Create(create) => (create.previous_version.as_ref(), Some(&self.object)),
@@ -52,7 +59,7 @@ impl Change {
             }
             Action::Delete(_) | Action::Orphan(_) => (Some(&self.object), None),
             Action::Exists => (None, Some(&self.object)),
-            Action::Await(_) | Action::Detach(_) | Action::Rebind(_) | Action::Cascade(_) => return Diff::default(),
+            Action::Await(_) | Action::Detach(_) | Action::Rebind(_) | Action::Cascade(_) => return [None, None],
         };
         let mut sides = [before, after].map(|object| object.map(|object| visible(object, rules)));
         if let (Some(before), Some(version)) = (&mut sides[0], self.live().and_then(Object::identified_version)) {
@@ -67,11 +74,11 @@ impl Change {
         if plain[0] != plain[1] || sides[0] == sides[1] {
             sides = plain;
         }
-        if options.mask {
+        if mask {
             let mut masker = Masker::default();
             sides.iter_mut().flatten().for_each(|side| masker.mask(side, &self.masks));
         }
-        Diff::between(sides[0].as_ref(), sides[1].as_ref(), options.context)
+        sides
     }
 
     /// The YAML that will be sent, if the change sends a manifest.

@@ -12,7 +12,7 @@ use super::snapshot::gather;
 use super::{Action, Adoption, Change, DeployOptions, Intent, Manifest, Op, Preflight, Prune};
 use super::{Snapshot, Unplanned, preflight};
 use crate::error::{Error, Problem};
-use crate::object::{Object, Reason, kinds};
+use crate::object::{ApiError, Object, ObjectId, Reason, kinds};
 use crate::rules::Validation;
 use crate::rules::annotations::CHANGE_RULE;
 use crate::setting::{ALLOW_EMPTY, INPUT, VALIDATE};
@@ -21,6 +21,8 @@ use crate::setting::{ALLOW_EMPTY, INPUT, VALIDATE};
 pub(super) struct Upserts {
     pub changes: Vec<Change>,
     pub warnings: Vec<String>,
+    /// The objects whose change the diff filter leaves out.
+    pub unwritten: Vec<ObjectId>,
     /// The preflight checks that are still to run, and what the dry runs have already found for them.
     pub checks: Vec<Preflight>,
     pub failed_checks: Vec<Problem>,
@@ -67,7 +69,18 @@ impl Upserts {
         let mut problems = intent.problems.clone();
         for (one, comparison, adoption) in izip!(manifests, comparisons.iter(), adoptions) {
             let change = finish(one, comparison, adoption.and_then(Result::ok), upserts.changes.len());
-            let change = change.filter(|change| passes_diff_filter(change, options));
+            let (change, left_out) = match change {
+                Some(change) if !passes_diff_filter(&change, options) => (None, Some(one.object.id().clone())),
+                change => (change, None),
+            };
+            upserts.unwritten.extend(left_out);
+            // The server refuses some of what the check does, and scripts look for the check's words.
+            if let Some(change) = change.as_ref().filter(|_| {
+                comparison.objection.as_ref().is_some_and(ApiError::is_schema_error)
+                    && upserts.checks.contains(&Preflight::CrdUpgradeSafety)
+            }) {
+                problems.extend(preflight::run(Preflight::CrdUpgradeSafety, change, snapshot, &intent.catalog)?);
+            }
             match &comparison.objection {
                 Some(error) if !fixes.may_overcome(error, &one.object)? => problems
                     .push(Problem { may_pass: !error.is_schema_error(), ..one.problem(explain(error, &one.object)) }),

@@ -23,6 +23,8 @@ pub(super) struct Versions {
     pub retained: HashSet<ObjectId>,
     /// The version that each new one follows, under the new one's name.
     pub predecessors: HashMap<ObjectId, Object>,
+    /// The version that each has after the deploy, under the name in its manifest.
+    pub current: HashMap<ObjectId, u64>,
 }
 
 struct Series {
@@ -79,7 +81,12 @@ pub(super) fn resolve(
         return Ok(Versions::default());
     }
     // A new version changes whatever refers to it, which may itself be versioned.
-    let mut settled = false;
+    let pinned = request.recall().filter(|recall| recall.is_compared).map(|recall| &recall.versions);
+    for series in &mut all {
+        series.current =
+            pinned.and_then(|versions| versions.get(series.template.object.id())).copied().unwrap_or(series.current);
+    }
+    let mut settled = pinned.is_some();
     while !settled {
         settled = true;
         let judge = |series: &Series| {
@@ -131,6 +138,7 @@ pub(super) fn resolve(
         }
         let kept = series.template.directives.versions_kept.saturating_sub(1);
         versions.retained.extend(earlier.take(kept).map(|(_, object)| object.id().clone()));
+        versions.current.insert(series.template.object.id().clone(), series.current);
         wanted.push(current);
     }
     Ok(versions)

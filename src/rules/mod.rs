@@ -42,6 +42,7 @@ pub struct Rules {
     remembered: Vec<Value>,
     pub(crate) reporting: Reporting,
     pub(crate) validation: Validation,
+    pub(crate) reverts_drift: bool,
 }
 
 impl Rules {
@@ -52,6 +53,7 @@ impl Rules {
             remembered: Vec::new(),
             reporting: Reporting::default(),
             validation: Validation::Strict,
+            reverts_drift: false,
         }
     }
 

@@ -17,6 +17,14 @@ pub(crate) fn check_backup_path(path: &Path) -> Result<(), Error> {
     partial_file(path).map(drop).map_err(failed(path))
 }
 
+/// Writes a new file by the rules of a backup.
+pub(crate) fn save_export(path: &Path, content: &str) -> Result<(), Error> {
+    if path.symlink_metadata().is_ok() {
+        return Err(Error::Usage(format!("{} already exists: name another file", path.display())));
+    }
+    save(path, content, false).map_err(failed(path))
+}
+
 impl Run<'_> {
     pub async fn back_up(&self, path: &Path) -> Result<(), Error> {
         let mut contents = Backup::of(self.plan);

@@ -14,7 +14,7 @@ mod wait;
 
 use std::time::Duration;
 
-pub(crate) use backup::check_backup_path;
+pub(crate) use backup::{check_backup_path, save_export};
 pub(crate) use context::Run;
 pub(crate) use schedule::Worker;
 

@@ -49,8 +49,8 @@ impl Claim {
     }
 }
 
-pub(crate) struct Lock<'a> {
-    app: &'a Store,
+pub(crate) struct Lock {
+    app: Store,
     pub record: Record,
     claim: Claim,
     /// When the last write that renewed it was sent.
@@ -58,14 +58,15 @@ pub(crate) struct Lock<'a> {
     lease: Lease,
 }
 
-impl<'a> Lock<'a> {
+impl Lock {
     /// Writes `record` with the lock in it, provided that no other run has changed it since it was read.
-    pub async fn acquire(app: &'a Store, record: Record, patience: Duration) -> Result<Self, Error> {
+    pub async fn acquire(app: &Store, record: Record, patience: Duration) -> Result<Self, Error> {
         if let Some(stored) = record.stored.as_ref().filter(|_| record.lock().is_some()) {
             app.await_unlocked(stored, patience).await?;
         }
         let claim = Claim { holder: app.holder.clone(), id: random_suffix() + &random_suffix(), ..Claim::default() };
-        let mut lock = Self { app, record, claim, renewed: Instant::now(), lease: Lease::until(Instant::now()) };
+        let mut lock =
+            Self { app: app.clone(), record, claim, renewed: Instant::now(), lease: Lease::until(Instant::now()) };
         match lock.store(true).await {
             Err(error) if error.code() == Code::Conflict => Err(Error::Overtaken),
             outcome => outcome.map(|()| lock),
@@ -111,8 +112,9 @@ impl<'a> Lock<'a> {
         Store::write(ApiErrorKind::Conflict, || self.app.cluster.delete(&resource, stored, Guard::Same(stored))).await
     }
 
-    async fn store(&mut self, held: bool) -> Result<(), Error> {
-        let (app, deadline) = (self.app, Instant::now() + PATIENCE + self.claim.lifetime() - LIFETIME);
+    /// Writes the record, with the lock or without.
+    pub async fn store(&mut self, held: bool) -> Result<(), Error> {
+        let (app, deadline) = (&self.app.clone(), Instant::now() + PATIENCE + self.claim.lifetime() - LIFETIME);
         let failed = || Error::while_doing(format!("Writing the record of app {app}"));
         loop {
             self.claim.renewals += 1;

@@ -1,14 +1,19 @@
-//! Who an app is and what it remembers: its record, its lock and its history.
+//! Who an app is and what it remembers: its record, its lock, its history and its revisions.
 
 mod history;
 mod last_run;
 mod lock;
 mod record;
+mod revision_secrets;
+mod revisions;
 
 pub use history::HistoryEntry;
 pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
 pub(crate) use lock::Lock;
-pub(crate) use record::{Record, SUFFIX, config_maps};
+pub(crate) use record::{Record, RevisionMarks, SUFFIX, config_maps};
+pub(crate) use revision_secrets::Packed;
+pub(crate) use revisions::Revisions;
+pub use revisions::{Revision, RevisionOutcome};
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cluster, Detail, Query};
@@ -95,9 +100,13 @@ impl Store {
     }
 
     pub async fn require_record(&self) -> Result<Record, Error> {
+        self.demand(self.find_record().await?)
+    }
+
+    pub fn demand(&self, record: Option<Record>) -> Result<Record, Error> {
         match &self.selector {
             Some(_) => Err(Error::Usage("A label: app has no record and no history: name an app".into())),
-            None => self.find_record().await?.ok_or_else(|| self.not_found()),
+            None => record.ok_or_else(|| self.not_found()),
         }
     }
 }

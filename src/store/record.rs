@@ -75,6 +75,23 @@ struct State {
     shares_label: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<Approval>,
+    revisions: RevisionMarks,
+}
+
+/// What the record says about the revisions. Whoever deploys can write this, with or without a right to Secrets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct RevisionMarks {
+    /// The revision that the last change deployed, whatever came of it. `None` if that change kept none.
+    pub current: Option<u64>,
+    /// The last one that succeeded.
+    pub successful: Option<u64>,
+    /// The target of a rollback that has yet to succeed.
+    pub returning_to: Option<u64>,
+    /// The oldest revision whose Secrets' values are known.
+    pub values_from: u64,
+    /// Where copies of values may be.
+    pub namespaces: BTreeSet<String>,
 }
 
 /// Kinds that are in the same namespaces.
@@ -110,6 +127,7 @@ pub(crate) struct Record {
     /// Another record has been seen to name the same label.
     pub shares_label: bool,
     pub approval: Option<Approval>,
+    pub revisions: RevisionMarks,
 }
 
 impl Record {
@@ -178,6 +196,10 @@ impl Record {
             deleted_owners: state.deleted_owners,
             shares_label: state.shares_label,
             approval: state.approval.filter(|_| is_current && !is_restored),
+            revisions: match is_current && !is_restored {
+                true => state.revisions,
+                false => RevisionMarks { current: None, returning_to: None, ..state.revisions },
+            },
             is_restored,
             inventory_is_complete: is_current && !is_restored,
             stored: Some(stored),
@@ -291,6 +313,7 @@ impl Record {
             uid: self.stored.as_ref().map_or("", Object::uid).to_owned(),
             shares_label: self.shares_label,
             approval: self.approval.clone(),
+            revisions: self.revisions.clone(),
         };
         let configs = (!self.configs.is_empty()).then(|| json!(self.configs).to_string());
         let mut annotations =

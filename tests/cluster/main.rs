@@ -21,4 +21,5 @@ mod pipelines;
 mod real_apps;
 mod reference;
 mod request_counts;
+mod revisions;
 mod scalars;

@@ -5,7 +5,8 @@ use std::path::{self, PathBuf};
 
 use serde_json::json;
 
-use crate::support::manifests::{CRD, object};
+use crate::support::deploy_manifests::config;
+use crate::support::manifests::{CRD, config_map, object};
 use crate::support::{Sandbox, eventually};
 
 /// Kinds that reach beyond a namespace, whose objects must be the same after a delete as before the deploy.
@@ -17,7 +18,7 @@ fn manifests_of(app: &str) -> PathBuf {
     path::absolute(folder).unwrap().join(app)
 }
 
-/// Deploys `app` with `flags`, previews it as unchanged, calls `before_delete`, and deletes it with nothing left.
+/// Deploys `app` with `flags`, previews it as unchanged, takes it forward and back, calls `before_delete`, and deletes it with nothing left.
 #[track_caller]
 fn round_trip_with(sandbox: &Sandbox, app: &str, flags: &str, before_delete: impl FnOnce()) {
     let cluster_wide = || CLUSTER_WIDE_KINDS.map(|kind| sandbox.kube.names(kind));
@@ -28,6 +29,14 @@ fn round_trip_with(sandbox: &Sandbox, app: &str, flags: &str, before_delete: imp
     let label = sandbox.app_label(app);
     deploy("--diff-run -c --diff-exit-status").run().exits_with(2);
 
+    // Forward to a release that relabels everything and adds to it, and back.
+    sandbox.write("next.yaml", config("additionalLabels: {release: next}") + config_map("added"));
+    deploy("-y -f next.yaml --apply-default-update-strategy fallback-on-replace").succeeds();
+    sandbox
+        .appctl(&format!("rollback -a {app} -y {flags} --apply-default-update-strategy fallback-on-replace"))
+        .succeeds();
+    deploy("--diff-run -c --diff-exit-status").run().exits_with(2);
+    sandbox.appctl(&format!("drift -a {app} --diff-exit-status")).run().exits_with(2);
     before_delete();
     sandbox.delete_app(app, "");
     assert_eq!(sandbox.kube.labelled(&label), [""; 0]);

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::writes::WriteFlags;
 use crate::cli::approval::{Done, carry_out, exit_status};
 use crate::cli::exit::{Exit, Outcome};
 use crate::cli::flags::{AppFlags, ChangeFlags, key_value, one_of};
 use crate::cli::session::{Session, variable};
 use crate::manifest::{self, Documents, Source};
-use crate::plan::{AllowedScopes, Placement, Prune};
-use crate::rules::annotations::Choice;
-use crate::{App, DeployLogs, DeployOptions, Preflight, Validation};
+use crate::plan::{AllowedScopes, Placement};
+use crate::{App, DeployOptions, Validation};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
@@ -39,21 +39,14 @@ pub struct DeployArgs {
 /// What the deploy of an app and of an app group share.
 #[derive(Args)]
 pub struct InputFlags {
-    /// Take over objects that exist and belong to no app
+    #[command(flatten)]
+    writes: WriteFlags,
+    /// If the deploy fails or times out, go back to the last successful revision, and exit 1
     #[arg(long)]
-    adopt: bool,
-    /// When to remove what left the input
-    #[arg(long, default_value = "after", value_parser = one_of::<Prune>(), value_name = "WHEN")]
-    prune: Prune,
-    /// Only add and update; remove nothing
-    #[arg(short, long)]
-    patch: bool,
+    rollback_on_failure: bool,
     /// What to do about unknown fields [default: strict, but warn in an app that kapp created]
     #[arg(long, value_parser = one_of::<Validation>(), value_name = "HOW")]
     validate: Option<Validation>,
-    /// Have the server check each write first; if off, objects are compared locally
-    #[arg(long, hide_short_help = true, default_value_t = true)]
-    server_dry_run: bool,
     /// Put every namespaced object in this namespace
     #[arg(long, hide_short_help = true, value_name = "NAMESPACE")]
     into_ns: Option<String>,
@@ -93,18 +86,6 @@ pub struct InputFlags {
     /// With --allow-check, allow cluster-scoped objects
     #[arg(long, hide_short_help = true)]
     allow_cluster: bool,
-    /// PermissionValidation, CRDUpgradeSafety, both or neither, in place of the Config's checks
-    #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = check, value_name = "CHECK")]
-    preflight: Option<Vec<Option<Preflight>>>,
-    /// How many entries of history to keep
-    #[arg(long, hide_short_help = true, default_value_t = DeployOptions::default().history_limit, value_name = "NUMBER")]
-    app_changes_max_to_keep: usize,
-    /// Show the logs of Pods that have the deploy-logs annotation
-    #[arg(long, hide_short_help = true, default_value_t = true)]
-    logs: bool,
-    /// Show the logs of all the app's Pods
-    #[arg(long, hide_short_help = true)]
-    logs_all: bool,
     /// Write the record's spec to this file
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     app_metadata_file_output: Option<PathBuf>,
@@ -116,11 +97,6 @@ pub struct InputFlags {
     _existing_check_concurrency: Option<usize>,
     #[arg(long = "sort", hide = true)]
     _sort: bool,
-}
-
-fn check(name: &str) -> Result<Option<Preflight>, String> {
-    let parse = || Preflight::named(name).ok_or_else(|| format!("use {}", Preflight::names()));
-    (!name.is_empty()).then(parse).transpose()
 }
 
 impl InputFlags {
@@ -144,35 +120,22 @@ impl InputFlags {
             cluster: self.allow_cluster,
         };
         DeployOptions {
-            changes: changes.options(&changes.apply, &session.global),
             placement: Placement {
                 default_namespace: Some(default_namespace),
                 into: self.into_ns.clone(),
                 map: self.map_ns.iter().cloned().collect(),
                 allowed: self.allow_check.then_some(allowed),
             },
-            prune: (!self.patch).then_some(self.prune),
-            adopt: self.adopt,
             adopt_from: self.dangerous_ownership_override_allowed_apps.clone(),
             allow_empty: self.dangerous_allow_empty_list_of_resources,
             search_all_kinds: self.dangerous_disable_gk_scoping,
             narrow_selectors: self.default_label_scoping_rules,
-            default_update_strategy: changes.apply.apply_default_update_strategy,
-            trust_last_applied: changes.diff.diff_against_last_applied,
-            preflight: self.preflight.as_ref().map(|checks| checks.iter().flatten().copied().collect()),
             validation: self.validate,
-            server_dry_run: self.server_dry_run,
             check_existing: self.existing_non_labeled_resources_check,
             record_labels: self.labels.iter().cloned().collect(),
             migrate_record: variable("FQ_CONFIGMAP_NAMES").is_some_and(|value| value.eq_ignore_ascii_case("true")),
-            history_limit: self.app_changes_max_to_keep,
-            logs: match (self.logs, self.logs_all) {
-                (_, true) => DeployLogs::All,
-                (true, _) => DeployLogs::Annotated,
-                _ => DeployLogs::Off,
-            },
-            preview: changes.is_preview(&session.global),
-            lock_timeout: changes.apply.wait_timeout,
+            rollback_on_failure: self.rollback_on_failure,
+            ..self.writes.options(session, changes)
         }
     }
 }

@@ -49,6 +49,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
         inspection.items.iter().map(|item| (0, item)).collect()
     };
     items.retain(|(_, item)| filter.matches(&item.object));
+    let missing = inspection.missing.iter().filter(|object| filter.matches(object)).collect_vec();
     let yaml = |item: &Item| inspection.yaml(&item.object, arguments.managed_fields, arguments.diff_mask);
 
     ui.document("Inspection", || {
@@ -65,7 +66,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
             })
         };
         let objects: Value = items.iter().map(describe).collect();
-        json!({"app": document::app(&app), "objects": objects, "lastOperation": inspection.last_operation, "unsearched": document::gaps(&inspection.unsearched)})
+        json!({"app": document::app(&app), "objects": objects, "missing": missing.iter().map(|object| document::object(object)).collect::<Value>(), "lastOperation": inspection.last_operation, "unsearched": document::gaps(&inspection.unsearched)})
     });
     if arguments.raw {
         if arguments.diff_mask && items.iter().any(|(_, item)| item.object.is(kinds::SECRET)) {
@@ -99,6 +100,12 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
         inspection.last_operation.as_ref().filter(|operation| operation.state != OperationState::Succeeded)
     {
         ui.line(&format!("Last operation: {operation}"));
+    }
+    if !missing.is_empty() {
+        ui.notice(&format!(
+            "Missing, although the last revision has them:{}",
+            missing.iter().map(|object| format!("\n  {object}")).join("")
+        ));
     }
     unsearched_line(&inspection.unsearched).iter().for_each(|line| ui.line(line));
     Ok(())

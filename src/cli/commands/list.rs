@@ -31,7 +31,7 @@ pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
 
     ui.document("AppList", || {
         let describe = |app: &AppSummary| {
-            let last_change = super::history::describe(&app.last_change);
+            let last_change = super::app_change::describe(&app.last_change);
             json!({"name": app.name, "namespace": app.record.namespace(), "label": app.label, "lastChange": last_change, "lastOperation": app.last_operation})
         };
         json!({"apps": apps.iter().map(describe).collect::<Value>()})

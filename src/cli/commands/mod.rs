@@ -1,15 +1,20 @@
 //! One module for each command.
 
 mod about;
+mod app_change;
 mod delete;
 mod deploy;
+mod drift;
+mod export;
 pub mod group;
 mod history;
 mod inspect;
 mod list;
 mod logs;
 mod rename;
+mod rollback;
 mod why;
+mod writes;
 
 use clap::{Args, Subcommand};
 
@@ -30,6 +35,15 @@ pub enum Command {
     Delete(Box<delete::DeleteArgs>),
     /// Say what holds back the app's objects
     Why(AppFlags),
+    /// List the app's revisions, or show what one changed
+    History(history::HistoryArgs),
+    /// Deploy an earlier revision, with the same preview and guards
+    #[command(after_help = rollback::EXAMPLES)]
+    Rollback(Box<rollback::RollbackArgs>),
+    /// Show what differs from the last revision, and who changed it
+    Drift(drift::DriftArgs),
+    /// Write the live app, or a revision, as manifests
+    Export(export::ExportArgs),
     /// List the app's objects
     #[command(visible_alias = "i", aliases = ["is", "insp"])]
     Inspect(Box<inspect::InspectArgs>),
@@ -42,9 +56,9 @@ pub enum Command {
     Label(AppFlags),
     /// Give the app another name, or move its record
     Rename(rename::RenameArgs),
-    /// List or trim the app's history
+    /// List or trim kapp's history of the app
     #[command(subcommand, visible_alias = "ac", aliases = ["app-changes", "appchange", "appchanges"])]
-    AppChange(history::HistoryCommand),
+    AppChange(app_change::HistoryCommand),
     /// Deploy or delete one app for each folder of a directory
     #[command(subcommand, visible_alias = "ag", alias = "appgroup")]
     AppGroup(group::GroupCommand),
@@ -78,6 +92,7 @@ impl Command {
         match self {
             Self::Deploy(arguments) | Self::Diff(arguments) => Some(&arguments.changes),
             Self::Delete(arguments) => Some(&arguments.changes),
+            Self::Rollback(arguments) => Some(&arguments.changes),
             Self::AppGroup(command) => Some(command.change_flags()),
             _ => None,
         }
@@ -94,7 +109,7 @@ impl Command {
     pub async fn run(self, session: &Session) -> Outcome {
         if session.global.output == Some(Format::Markdown) && self.change_flags().is_none() {
             return Err(Exit::usage(
-                "-o markdown prints a plan, so it goes with deploy, diff and delete: use -o json here",
+                "-o markdown prints a plan, so it goes with deploy, diff, rollback and delete: use -o json here",
             ));
         }
         if self.manner().draws_graph && (session.global.json || session.global.output.is_some()) {
@@ -118,7 +133,11 @@ impl Command {
             Self::Logs(arguments) => logs::run(session, arguments).await,
             Self::Label(flags) => about::label(session, &flags).await,
             Self::Rename(arguments) => rename::run(session, &arguments).await,
-            Self::AppChange(command) => history::run(session, command).await,
+            Self::AppChange(command) => app_change::run(session, command).await,
+            Self::History(arguments) => history::run(session, &arguments).await,
+            Self::Rollback(arguments) => rollback::run(session, &arguments).await,
+            Self::Drift(arguments) => drift::run(session, &arguments).await,
+            Self::Export(arguments) => export::run(session, &arguments).await,
             Self::AppGroup(command) => group::run(session, command).await,
             Self::DeployConfig => about::deploy_config(session),
             Self::Version => about::version(session),

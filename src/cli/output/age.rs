@@ -10,3 +10,7 @@ pub fn age(since: Option<Timestamp>) -> String {
     let (length, unit) = units.into_iter().find(|(length, _)| seconds >= *length).unwrap_or((1, 's'));
     format!("{}{unit}", seconds / length)
 }
+
+pub fn to_second(time: Option<Timestamp>) -> String {
+    time.map(|time| format!("{time:.0}")).unwrap_or_default()
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::diff::DiffOptions;
 use crate::object::{Gap, Object};
 use crate::plan::{Adoption, Change, Plan};
-use crate::{App, Operation};
+use crate::{App, Drift, Operation, Revision};
 
 const API_VERSION: &str = "appctl/v1";
 
@@ -28,6 +28,16 @@ pub fn gaps(gaps: &[Gap]) -> Value {
     gaps.iter().map(|gap| json!({"what": gap.to_string(), "reason": gap.reason})).collect()
 }
 
+pub fn revision(revision: &Revision) -> Value {
+    let Revision { number, time, user, outcome, summary, message, rollback_to, .. } = revision;
+    json!({"number": number, "time": time, "user": user, "outcome": outcome, "summary": summary, "message": message, "rollbackTo": rollback_to})
+}
+
+pub fn drift(drift: &Drift) -> Value {
+    let manager = Some(&drift.manager).filter(|name| !name.is_empty());
+    json!({"path": drift.path, "kind": drift.kind.to_string(), "manager": manager, "time": drift.time})
+}
+
 pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
     let plan = operation.plan();
     let own: Vec<&Change> = plan.own_changes().collect();
@@ -41,6 +51,8 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
         "kept": plan.kept.iter().map(|kept| json!({"object": object(&kept.object), "reason": kept.reason})).collect::<Value>(),
         "unsearched": gaps(&plan.unsearched),
         "warnings": plan.warnings,
+        "addedByHand": plan.additions.iter().map(|(live, field)| json!({"object": object(live), "field": drift(field)})).collect::<Value>(),
+        "rollbackTo": plan.rollback_to,
     })
 }
 
@@ -57,7 +69,7 @@ fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
         "comparedLocally": change.compared_locally().is_some(),
         "restartsPods": change.restarts_pods(),
         "adoptedFrom": adopted_from,
-        "drift": change.drift(&plan.rules).iter().map(|drift| json!({"path": drift.path, "manager": drift.manager})).collect::<Value>(),
+        "drift": change.drift(&plan.rules).iter().map(drift).collect::<Value>(),
         "volume": volume(change, plan),
     })
 }

@@ -9,9 +9,9 @@ mod progress;
 mod table;
 mod ui;
 
-pub use age::age;
+pub use age::{age, to_second};
 pub use notes::{namespace_of, unsearched_line};
-pub use preview::show_plan;
+pub use preview::{show_diff, show_plan};
 pub use progress::Progress;
 pub use table::{Column, Table};
 pub use ui::{Manner, Ui};

@@ -30,6 +30,12 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
     let marks = plan
         .own_changes()
         .flat_map(|change| marks(change, plan).into_iter().map(|mark| format!("{}: {mark}", change.object)));
+    let fate = if plan.rules.reverts_drift { "is removed" } else { "stays; --revert-drift removes it" };
+    let marks = marks.chain(
+        plan.additions
+            .iter()
+            .map(|(object, field)| format!("{object}: {} was added by {}, and {fate}", field.path, field.manager)),
+    );
     let volumes = plan
         .changes
         .iter()

@@ -9,6 +9,7 @@ use crate::Operation;
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{DiffFlags, Format};
 use crate::diff::{Diff, Line, LineKind};
+use crate::object::Object;
 use crate::plan::{Change, Op, Plan, Wait};
 use crate::status::Readiness;
 
@@ -30,6 +31,7 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
         if operation.is_partial_delete() {
             ui.line(&format!("App {app} will not be fully deleted because some resources are excluded by filters"));
         }
+        plan.rollback_to.iter().for_each(|number| ui.line(&format!("Rolling back to revision {number}")));
         if flags.diff_changes && ui.format.is_none() {
             show_diffs(ui, plan, flags);
         }
@@ -67,6 +69,12 @@ fn show_diffs(ui: &Ui, plan: &Plan, flags: &DiffFlags) {
         );
         ui.block(&text);
     }
+}
+
+/// One diff under its heading, which a pipe gets too.
+pub fn show_diff(ui: &Ui, verb: &str, object: &Object, diff: &Diff) {
+    let heading = ui.paint(&Style::new().bold(), &format!("@@ {} {object} @@", super::one_line(verb)));
+    ui.block(&format!("{heading}\n{}", diff_text(ui, diff, true)));
 }
 
 fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {

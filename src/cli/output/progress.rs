@@ -84,6 +84,16 @@ impl Progress {
                 self.ui.notice(&format!("Waiting for the app's lock, held by {}", one_line(holder)))
             }
             Event::Replanning(cause) => self.ui.line(&format!("{cause}; planning again")),
+            Event::RollingBack(number, changes) => {
+                let changes = changes
+                    .iter()
+                    .filter(|change| !change.is_dependent())
+                    .map(|change| format!("\n  {} {}", change.action.as_str(), change.object));
+                self.ui.notice(&format!(
+                    "The deploy failed. Rolling back to revision {number}:{}",
+                    changes.collect::<String>()
+                ))
+            }
             Event::BackupWritten(path) => {
                 let path = path.display();
                 self.ui

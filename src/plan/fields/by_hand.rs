@@ -73,7 +73,7 @@ impl<'a> Edits<'a> {
         others: impl Iterator<Item = &'a FieldManager>,
         declared: &'a Value,
     ) -> Option<Self> {
-        let by_hand = others.filter(|entry| entry.manager.starts_with("kubectl") && entry.subresource.is_empty());
+        let by_hand = others.filter(|entry| entry.is_by_hand());
         let edited =
             Some(set::union(by_hand.map(FieldManager::fields))).filter(|_| !desired.has_annotation(keys::BORROWED));
         let edited = edited.filter(Value::is_object)?;

@@ -1,6 +1,7 @@
 //! What server-side apply would do, worked out from `managedFields`.
 
 mod by_hand;
+mod drift;
 mod predict;
 mod removals;
 mod set;
@@ -9,21 +10,12 @@ mod unchanged;
 use serde_json::{Value, json};
 
 pub(super) use self::by_hand::fingerprints;
+pub use self::drift::{Drift, DriftKind};
 use super::normalise::normalise;
 use crate::diff::visible;
 use crate::object::json::{entries, put, take};
 use crate::object::{FieldManager, Object, keys, kinds};
 use crate::rules::{Location, Rules, marks};
-
-/// A field that someone else set to a value other than the manifest's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Drift {
-    /// Such as `spec.template.spec.containers[name=main].image`.
-    pub path: String,
-    /// The field manager that set it.
-    pub manager: String,
-}
 
 /// Who owns which fields of a live object, with regard to a manifest for it.
 pub(crate) struct Ownership<'a> {
@@ -41,6 +33,10 @@ pub(crate) struct Ownership<'a> {
     removals: Vec<Location>,
     /// What the manifest makes invalid.
     dropped: Vec<Location>,
+    /// Where rules allow others to change what they like.
+    tolerated: Vec<Location>,
+    /// What people have added goes too.
+    reverts_drift: bool,
     /// The last deploy applied this very manifest.
     pub same_input: bool,
 }
@@ -59,6 +55,12 @@ impl<'a> Ownership<'a> {
             predecessors: Vec::new(),
             lender,
             dropped: Vec::new(),
+            tolerated: rules
+                .excluded_paths(live)
+                .chain(rules.drift_tolerant_paths(live))
+                .flat_map(|path| path.locate(live.value()))
+                .collect(),
+            reverts_drift: rules.reverts_drift,
             removals: removals::by_rule(live, desired, rules),
             same_input: live.has_annotation(keys::APPLIED)
                 && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
@@ -151,6 +153,7 @@ impl<'a> Ownership<'a> {
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
         self.removals.is_empty()
+            && !self.has_additions_to_revert()
             && self.hand_edits().is_none_or(|edits| !edits.removes_from(self.live.value()))
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
@@ -222,7 +225,19 @@ impl<'a> Ownership<'a> {
         predict::apply(self.desired, self.live.value(), sets, self.same_input)
     }
 
-    fn cleared(&self, mut result: Value) -> Value {
+    pub fn has_additions_to_revert(&self) -> bool {
+        self.reverts_drift && !self.additions().is_empty()
+    }
+
+    fn cleared(&self, result: Value) -> Value {
+        let mut result = self.without_dropped(result);
+        if self.reverts_drift {
+            self.added_to(&result).iter().rev().for_each(|(place, _)| place.remove(&mut result));
+        }
+        result
+    }
+
+    fn without_dropped(&self, mut result: Value) -> Value {
         self.removals.iter().rev().for_each(|place| place.remove(&mut result));
         self.hand_edits().iter().for_each(|edits| edits.remove_dropped(&mut result));
         let others = set::union(self.others().map(FieldManager::fields));
@@ -255,15 +270,15 @@ impl<'a> Ownership<'a> {
         (!patch.is_null()).then_some(patch)
     }
 
-    pub fn drift(&self, predicted: &Object) -> Vec<Drift> {
-        let of_manager = |entry: &'a FieldManager| {
-            let paths = set::differing_leaves(&entry.fields(), self.live.value(), predicted.value());
-            let of_author = |path: &String| {
-                !path.starts_with("status") && !path.splitn(3, '.').last().is_some_and(keys::is_bookkeeping)
-            };
-            paths.into_iter().filter(of_author).map(|path| Drift { path, manager: entry.manager.clone() })
-        };
-        self.others().flat_map(of_manager).collect()
+    /// The manifest that the live object was last deployed from, as far as its fields tell.
+    pub fn declared_manifest(&self) -> Value {
+        let live = self.live.value();
+        let mut manifest = set::project(&self.declared, live);
+        for path in [&["apiVersion"][..], &["kind"], &["type"], &["metadata", "name"], &["metadata", "namespace"]] {
+            let value = path.iter().fold(live, |value, key| &value[key]);
+            value.as_str().into_iter().for_each(|value| put(&mut manifest, path, value));
+        }
+        manifest
     }
 }
 

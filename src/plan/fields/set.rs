@@ -27,6 +27,17 @@ impl Member<'_> {
         }
     }
 
+    /// As a part of a path: `spec`, or `[name=main]`.
+    pub fn step(&self) -> String {
+        match self {
+            Self::Field(name) => (*name).to_owned(),
+            Self::Keyed(key) => {
+                format!("[{}]", entries(key).map(|(name, value)| format!("{name}={value}")).join(",").replace('"', ""))
+            }
+            Self::Scalar(value) => format!("[{value}]"),
+        }
+    }
+
     pub fn find_mut<'v>(&self, parent: &'v mut Value) -> Option<&'v mut Value> {
         match self {
             Self::Field(name) => parent.get_mut(name),
@@ -83,20 +94,31 @@ pub(super) fn differing_leaves(set: &Value, before: &Value, after: &Value) -> Ve
         if before == after {
             continue;
         }
-        let step = match &member {
-            Member::Field(name) => (*name).to_owned(),
-            Member::Keyed(key) => {
-                format!("[{}]", entries(key).map(|(name, value)| format!("{name}={value}")).join(",").replace('"', ""))
-            }
-            Member::Scalar(value) => format!("[{value}]"),
-        };
+        let step = member.step();
         if is_leaf(child) || after.is_null() {
             paths.push(step);
         } else {
-            let joined =
-                |rest: String| if rest.starts_with('[') { format!("{step}{rest}") } else { format!("{step}.{rest}") };
-            paths.extend(differing_leaves(child, before, after).into_iter().map(joined));
+            paths.extend(differing_leaves(child, before, after).iter().map(|rest| joined(&step, rest)));
         }
     }
     paths
+}
+
+pub(super) fn joined(path: &str, rest: &str) -> String {
+    if path.is_empty() || rest.starts_with('[') { format!("{path}{rest}") } else { format!("{path}.{rest}") }
+}
+
+/// The part of `value` that the set has.
+pub(super) fn project(set: &Value, value: &Value) -> Value {
+    let child =
+        |test: &dyn Fn(&Member<'_>) -> bool| members(set).find(|(_, member, _)| test(member)).map(|(.., child)| child);
+    match value {
+        _ if is_leaf(set) => value.clone(),
+        Value::Array(list) => {
+            list.iter().filter_map(|element| Some(project(child(&|member| member.is(element))?, element))).collect()
+        }
+        _ => entries(value)
+            .filter_map(|(name, field)| Some((name, project(set.get(format!("f:{name}"))?, field))))
+            .collect(),
+    }
 }

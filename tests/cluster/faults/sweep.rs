@@ -40,9 +40,17 @@ struct Case<'a> {
 fn a_second_run_repairs_a_fault_at_any_request() {
     let cluster = Sandbox::private();
     // One at a time, so that none lists the CRD of another.
-    let clean_runs = [Operation::Deploy, Operation::UpdateAndPrune, Operation::Delete]
-        .map(|operation| CleanRun::of(cluster.neighbour(), operation));
-    let groups = iproduct!(FAULTS, &clean_runs).map(|(fault, clean)| Case::all(clean, fault));
+    let clean_runs = [
+        Operation::Deploy,
+        Operation::UpdateAndPrune,
+        Operation::Delete,
+        Operation::Rollback,
+        Operation::RollbackOnFailure,
+    ]
+    .map(|operation| CleanRun::of(cluster.neighbour(), operation));
+    let wanted = env::var("APPCTL_FAULTS_IN").unwrap_or_default();
+    let clean_runs = clean_runs.iter().filter(|clean| format!("{:?}", clean.operation).contains(&wanted));
+    let groups = iproduct!(FAULTS, clean_runs).map(|(fault, clean)| Case::all(clean, fault));
     let cases = match env::var("APPCTL_FAULTS").as_deref().unwrap_or("0") {
         "all" => groups.flatten().collect_vec(),
         seed => {

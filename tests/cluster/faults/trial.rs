@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use crate::support::checks::APP_LABEL;
 use crate::support::client::{items, text};
 use crate::support::command::Command;
+use crate::support::deploy_manifests::pod;
 use crate::support::fault_proxy::{Call, FaultProxy};
 use crate::support::manifests::{CRD, Manifest, WIDGET_CRD, config_map, namespace, secret, widget, widget_crd};
 use crate::support::operator::FINALIZER;
@@ -25,6 +26,14 @@ pub enum Operation {
     Deploy,
     UpdateAndPrune,
     Delete,
+    Rollback,
+    RollbackOnFailure,
+}
+
+impl Operation {
+    fn exit_code(self) -> i32 {
+        i32::from(matches!(self, Self::RollbackOnFailure))
+    }
 }
 
 /// What is left of the app, by object, without what differs from one sandbox to the next.
@@ -59,6 +68,7 @@ fn app(version: &str) -> Manifest {
         + held_widget(&format!("only-{version}"))
         + secret(&format!("only-{version}"), "password").in_namespace(APP_NAMESPACE)
         + config_map("settings").in_namespace(APP_NAMESPACE).with(json!({"data": {version: "set"}}))
+        + secret("login", version).in_namespace(APP_NAMESPACE)
         + config_map("orphan").orphaned()
 }
 
@@ -67,7 +77,7 @@ impl CleanRun {
         let trial = Trial::prepare(sandbox, operation);
         let _operator = trial.start_operator();
         let proxy = FaultProxy::start(trial.sandbox.plane(), None);
-        trial.command_through(&proxy, "60s").succeeds();
+        trial.command_through(&proxy, "60s").run().exits_with(operation.exit_code());
         let end_state = trial.end_state();
         assert_is_complete(operation, &end_state);
         trial.remove_crd();
@@ -81,6 +91,9 @@ impl Trial {
     pub fn prepare(sandbox: Sandbox, operation: Operation) -> Self {
         sandbox.write("v1.yaml", app("v1"));
         sandbox.write("v2.yaml", app("v2"));
+        let failing =
+            pod("failing", "example/broken:1").in_namespace(APP_NAMESPACE).with_spec(json!({"restartPolicy": "Never"}));
+        sandbox.write("failing.yaml", app("v2") + failing);
         let mut strangers = vec![sandbox.kube.create(config_map("stranger"))];
         if !matches!(operation, Operation::Deploy) {
             sandbox.appctl("deploy -a app -f v1.yaml -y").succeeds();
@@ -88,7 +101,12 @@ impl Trial {
                 config_map("stranger-with-copied-marks").marked_like(&sandbox.kube.get("ConfigMap", "orphan"));
             strangers.push(sandbox.kube.create(lookalike));
         }
-        Self { sandbox, operation, strangers }
+        let trial = Self { sandbox, operation, strangers };
+        if matches!(operation, Operation::Rollback) {
+            let _operator = trial.start_operator();
+            trial.sandbox.appctl("deploy -a app -f v2.yaml -y").succeeds();
+        }
+        trial
     }
 
     pub fn command(&self, wait_timeout: &str) -> Command {
@@ -96,6 +114,8 @@ impl Trial {
             Operation::Deploy => "deploy -f v1.yaml",
             Operation::UpdateAndPrune => "deploy -f v2.yaml",
             Operation::Delete => "delete",
+            Operation::Rollback => "rollback --to 1",
+            Operation::RollbackOnFailure => "deploy -f failing.yaml --rollback-on-failure",
         };
         self.sandbox.appctl(&format!("{command} -a app -y --wait-timeout {wait_timeout}"))
     }
@@ -129,7 +149,7 @@ impl Trial {
     /// Judges the disturbed run, runs again, and holds the result to that of a clean run.
     pub fn assert_recovers(&self, disturbed: &Outcome, clean: &CleanRun) {
         match disturbed.code {
-            Some(0) => {
+            Some(code) if code == 0 || disturbed.stderr.contains("Rolled back to") => {
                 // Only the note of success may be missing. A delete must have removed the record.
                 let without_note = |mut state: EndState| {
                     state.entry("record".to_owned()).and_modify(|record| *record = Value::Null);
@@ -145,11 +165,24 @@ impl Trial {
         }
         // Long enough for a lock that was left behind to expire.
         let second = self.command("60s").run();
-        assert_eq!(second.code, Some(0), "the second run failed\n{disturbed}\n{second}");
+        assert_eq!(second.code, Some(self.operation.exit_code()), "the second run failed\n{disturbed}\n{second}");
         assert_eq!(self.end_state(), clean.end_state, "\n{disturbed}\n{second}");
+        self.assert_revisions_are_whole();
         for stranger in &self.strangers {
             let now = self.sandbox.kube.find("ConfigMap", text(&stranger["metadata"]["name"]));
             assert_eq!(now.as_ref(), Some(stranger), "a stranger was touched\n{disturbed}\n{second}");
+        }
+    }
+
+    fn assert_revisions_are_whole(&self) {
+        if matches!(self.operation, Operation::Delete) {
+            return assert_eq!(self.sandbox.kube.names("Secret"), [""; 0]);
+        }
+        for revision in items(&self.sandbox.appctl("history -a app -o json").succeeds().json()["revisions"]) {
+            self.sandbox.appctl(&format!("history -a app --revision {}", revision["number"])).succeeds();
+        }
+        if matches!(self.operation, Operation::UpdateAndPrune) {
+            self.sandbox.appctl("rollback -a app --to 1 --diff-run").succeeds().never_mentions("no longer known");
         }
     }
 
@@ -169,7 +202,8 @@ impl Trial {
             ("Namespace", Vec::from_iter(home.find("Namespace", APP_NAMESPACE))),
             (CRD, Vec::from_iter(home.find(CRD, WIDGET_CRD))),
             ("Widget", widgets(home)),
-            ("Secret", inside.list("Secret")),
+            ("Secret", inside.list("Secret").into_iter().filter(|secret| secret["type"] == "Opaque").collect()),
+            ("Pod", inside.list("Pod")),
             ("ConfigMap", [config_maps, inside.list("ConfigMap")].concat()),
         ];
         let mut state = EndState::new();
@@ -231,6 +265,7 @@ fn assert_is_complete(operation: Operation, state: &EndState) {
             "ConfigMap settings",
             "CustomResourceDefinition widgets.$NS.example.com",
             "Namespace $NS-app",
+            "Secret login",
             "Widget lasting",
             "record",
         ];
@@ -238,7 +273,7 @@ fn assert_is_complete(operation: Operation, state: &EndState) {
         lasting.map(String::from).into_iter().chain(versioned).collect_vec()
     };
     let mut expected = match operation {
-        Operation::Deploy => deployed("v1"),
+        Operation::Deploy | Operation::Rollback | Operation::RollbackOnFailure => deployed("v1"),
         Operation::UpdateAndPrune => deployed("v2"),
         Operation::Delete => Vec::new(),
     };

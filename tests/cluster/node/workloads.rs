@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{STAY, job, running};
+use crate::support::deploy_manifests::setting;
 use crate::support::manifests::{Manifest, claim};
 use crate::support::storage::{CLAIM, volume};
 use crate::support::{Sandbox, eventually};
@@ -77,4 +78,21 @@ fn a_mounted_claim_goes_after_its_pod_and_its_retained_data_comes_back() {
 
     sandbox.appctl("deploy -a shop -f backup.yaml -y").succeeds();
     sandbox.appctl("logs -a shop").succeeds().stdout_has("STARTS-2");
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn a_release_that_crashes_is_rolled_back_with_its_configuration() {
+    let sandbox = Sandbox::on_node();
+    let release = |mode: &str| {
+        let fields = json!({"envFrom": [{"configMapRef": {"name": "mode"}}], "readinessProbe": {"periodSeconds": 1, "exec": {"command": ["sh", "-c", "[ $key = good ]"]}}});
+        setting("mode", mode)
+            + running("Deployment", "web", &format!("echo {mode}; [ $key = good ] || exit 3; {STAY}"), fields)
+    };
+    sandbox.deploy("shop", release("good"));
+
+    let outcome = sandbox.deploy_with(release("bad"), "--rollback-on-failure --wait-timeout 8s").fails();
+
+    outcome.stderr_has("exit code 3").stderr_has("Rolled back to revision 1");
+    sandbox.assert_up_to_date(release("good"));
 }

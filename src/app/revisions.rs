@@ -1,0 +1,151 @@
+//! The verbs that read revisions: their list, one's diff, drift and export.
+
+use std::path::Path;
+
+use futures::{StreamExt, stream};
+use itertools::Itertools;
+
+use super::App;
+use super::rollback::{request_for, with_way_round};
+use crate::error::Error;
+use crate::event::Event;
+use crate::object::{Catalog, Extent, Gap, Object};
+use crate::observe::Observer;
+use crate::plan::backup::Backup;
+use crate::plan::{Content, DeleteOptions, DeployOptions, Drifted, PastChange, Planner, Recall, Request, Target};
+use crate::run::save_export;
+use crate::store::{Record, Revision, Revisions};
+
+/// How many apps are looked at together.
+const APPS_AT_ONCE: usize = 48;
+
+/// How an app differs from its last revision.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DriftReport {
+    /// The revision that it was compared with. `None` if it has none.
+    pub revision: Option<Revision>,
+    /// A later run changed the app and kept no revision, so that its changes count as drift.
+    pub is_out_of_date: bool,
+    /// Sorted by namespace, name and kind.
+    pub objects: Vec<Drifted>,
+}
+
+impl App {
+    pub(super) async fn list_revisions(&self, record: &Record) -> Result<Revisions, Error> {
+        self.0.revisions(record).await.map_err(Error::while_doing(format!("Listing the revisions of app {self}")))
+    }
+
+    /// The stored revisions, oldest first.
+    ///
+    /// # Errors
+    /// If the app does not exist, or Secrets cannot be listed in its namespace.
+    pub async fn revisions(&self) -> Result<Vec<Revision>, Error> {
+        let revisions = self.list_revisions(&self.0.require_record().await?).await?;
+        self.warn(revisions.staleness()).await;
+        Ok(revisions.all)
+    }
+
+    /// What one revision changed, with `context` unchanged lines around each change, or all.
+    ///
+    /// # Errors
+    /// If there is no such revision, or it is damaged.
+    pub async fn revision(&self, number: u64, context: Option<usize>) -> Result<(Revision, Vec<PastChange>), Error> {
+        let record = self.0.require_record().await?;
+        let revision = self.list_revisions(&record).await?.find(Target::Number(number), &self.0)?.clone();
+        let changes = self.0.read_revision(&revision).await?.changes(&record.rules()?, context);
+        Ok((revision, changes))
+    }
+
+    /// How the cluster differs from the last revision. Nothing is written.
+    ///
+    /// # Errors
+    /// If the app does not exist, its revision is damaged, or the cluster cannot be read.
+    pub async fn drift(&self) -> Result<DriftReport, Error> {
+        self.drift_seen_by(Observer::load(&self.0, None, &[]).await?).await
+    }
+
+    /// The same for many apps of one cluster, in their order.
+    ///
+    /// # Errors
+    /// If the cluster's kinds cannot be discovered.
+    pub async fn drift_of_all(apps: &[Self]) -> Result<Vec<Result<DriftReport, Error>>, Error> {
+        let Some(first) = apps.first() else { return Ok(Vec::new()) };
+        let catalog: Catalog =
+            first.0.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds"))?;
+        let drift = async |app: &Self| {
+            app.drift_seen_by(Observer::with(&app.0, catalog.clone(), app.0.find_record().await?, &[]).await?).await
+        };
+        Ok(stream::iter(apps.iter().map(drift).collect_vec()).buffered(APPS_AT_ONCE).collect().await)
+    }
+
+    async fn drift_seen_by(&self, mut observer: Observer) -> Result<DriftReport, Error> {
+        let revisions = self.revisions_seen_by(&mut observer).await?;
+        let mut report = DriftReport {
+            revision: revisions.all.last().cloned(),
+            is_out_of_date: revisions.staleness().is_some(),
+            objects: Vec::new(),
+        };
+        let Some(revision) = &report.revision else { return Ok(report) };
+        let input = self.0.read_revision(revision).await?.to_input(Recall {
+            number: revision.number,
+            is_compared: true,
+            ..Recall::default()
+        });
+        let mut options = request_for(Target::Number(revision.number), &DeployOptions::default())
+            .deploy()
+            .cloned()
+            .unwrap_or_default();
+        (options.preview, options.revert_drift, options.changes.wait) = (true, true, false);
+        let request = Request::deploy_of(input, options);
+        let mut planner = observer.planner(&request).await?;
+        report.objects = observer.serve(&mut planner, Vec::new(), Planner::drift).await?;
+        Ok(report)
+    }
+
+    /// What the current revision holds, if there is one and the caller can read it.
+    pub(super) async fn current_content(&self, record: Option<&Record>) -> Option<Content> {
+        let revisions = self.0.revisions(record.filter(|record| record.revisions.current.is_some())?).await.ok()?;
+        self.0.read_revision(revisions.current()?).await.ok()
+    }
+
+    /// Writes the live app, or one of its revisions, to a new file that a deploy accepts and only its owner can read.
+    /// It holds the values of Secrets. `except` leaves objects out of a revision, as [`DeployOptions::except`] does.
+    ///
+    /// # Errors
+    /// If the file exists, the app or the revision does not, or the values of one of the revision's Secrets are gone.
+    pub async fn export(&self, revision: Option<u64>, except: &[String], path: &Path) -> Result<(), Error> {
+        let Some(number) = revision else {
+            let delete = self.plan_delete(&DeleteOptions { with_contents: true, ..DeleteOptions::default() }).await?;
+            return if delete.finds_nothing() {
+                Err(self.0.not_found())
+            } else {
+                save_export(path, &Backup::of(delete.plan()).to_string())
+            };
+        };
+        let request = request_for(
+            Target::Number(number),
+            &DeployOptions { preview: true, except: except.to_vec(), ..DeployOptions::default() },
+        );
+        let mut observer = Observer::load(&self.0, None, &[]).await?;
+        let recalled = self.recall(&request, &mut observer).await?.map_or(request, |(recalled, _)| recalled);
+        let mut planner = observer.planner(&recalled).await?;
+        let text = observer.serve(&mut planner, Vec::new(), Planner::export).await.map_err(with_way_round)?;
+        self.warn(planner.warnings().iter().cloned()).await;
+        save_export(path, &text)
+    }
+
+    async fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.0.events.emit(Event::Warning(warning)));
+        self.0.events.flush().await;
+    }
+}
+
+/// The members that the revision has and that were not `found`, unless their kind could not be searched.
+pub(super) fn missing(content: Option<Content>, found: &[Object], gaps: &[Gap]) -> Vec<Object> {
+    let mut missing = content.map(|content| content.missing(found.iter())).unwrap_or_default();
+    missing.retain(|object| {
+        !gaps.iter().any(|gap| gap.hides_kind(object.kind()) && gap.extent != Extent::OtherNamespaces)
+    });
+    missing
+}
