@@ -20,7 +20,7 @@ fn app(version: &str) -> Manifest {
 fn eight_racing_runs_leave_the_result_of_exactly_one() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", app("before"));
-    assert_eq!(sandbox.kube.names("Secret"), names_in("before"));
+    assert_eq!(sandbox.kube.plain_secrets(), names_in("before"));
     let commands = (0..8).map(|run| {
         if run % 4 == 1 {
             return sandbox.appctl("delete -a app -y");
@@ -44,7 +44,7 @@ fn eight_racing_runs_leave_the_result_of_exactly_one() {
     let versions = left.iter().map(|object| text(&object["metadata"]["labels"]["version"])).dedup().collect_vec();
     let [winner] = versions[..] else { panic!("not the objects of one run: {versions:?}") };
     assert_ne!(winner, "before");
-    assert_eq!(sandbox.kube.names("Secret"), names_in(winner));
+    assert_eq!(sandbox.kube.plain_secrets(), names_in(winner));
     assert_eq!(sandbox.lock("app"), None);
     sandbox.appctl(&format!("diff -a app -f {winner}.yaml --diff-exit-status")).run().exits_with(2);
 }

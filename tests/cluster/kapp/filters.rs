@@ -115,7 +115,7 @@ fn a_filtered_deploy_neither_applies_nor_prunes_outside_the_filter() {
     sandbox.deploy_with(config_map("new") + secret("new", "password"), "--filter-kind ConfigMap").succeeds();
 
     assert_eq!(sandbox.kube.plain_config_maps(), ["new"]);
-    assert_eq!(sandbox.kube.names("Secret"), ["old"]);
+    assert_eq!(sandbox.kube.plain_secrets(), ["old"]);
 }
 
 #[test]

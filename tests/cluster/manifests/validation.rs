@@ -86,7 +86,7 @@ fn a_denied_dry_run_is_noted_after_a_change_rule_and_otherwise_has_a_way_round()
         + secret("second", "x").kapp("change-rule", "upsert after upserting limits");
     sandbox.deploy("shop", ordered).stdout_has("compared locally");
 
-    assert_eq!(sandbox.kube.names("Secret"), ["second"]);
+    assert_eq!(sandbox.kube.plain_secrets(), ["second"]);
 }
 
 #[test]
