@@ -53,7 +53,7 @@ mod status;
 mod store;
 mod web;
 
-pub use app::{App, AppSummary, DriftReport, Explanation, Inspection, Item, LogOptions, Operation};
+pub use app::{App, AppSummary, DriftReport, Explanation, Inspection, Item, LogOptions, Operation, ReleaseSummary};
 pub use cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
 pub use diff::{Diff, DiffOptions, Line, LineKind};
 pub use error::{
@@ -64,10 +64,12 @@ pub use kube;
 pub use object::{ApiError, ApiErrorKind, Gap, GroupKind, Object, ObjectId, Selector};
 pub use plan::{
     Action, Adoption, AllowedScopes, Cause, Change, ChangeOptions, Create, Delete, DeleteOptions, DeployLogs,
-    DeployOptions, Drift, DriftKind, Drifted, GraphFormat, Input, Kept, Op, PastChange, Placement, Plan, Preflight,
-    Prune, Update, Volume, Wait,
+    DeployOptions, Drift, DriftKind, Drifted, GraphFormat, Hook, Input, Kept, Op, PastChange, Placement, Plan,
+    Preflight, Prune, Update, Volume, Wait,
 };
-pub use rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, Rules, UpdateStrategy, Validation};
+pub use rules::{
+    Collateral, Consent, DiffFilter, Filter, HookEvent, ResourceFilter, Rules, UpdateStrategy, Validation,
+};
 pub use run::RunOptions;
 pub use status::{Readiness, State};
 pub use store::{AppChange, HistoryEntry, LastError, LastOperation, OperationState, Revision, RevisionOutcome, Verb};

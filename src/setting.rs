@@ -33,3 +33,5 @@ pub const WAKE_CONTROLLERS: &str = named("--wake-controllers", "DeleteOptions::w
 pub const EXCEPT: &str = named("--except", "DeployOptions::except with");
 pub const MESSAGE: &str = named("--message", "DeployOptions::message");
 pub const REVISION: &str = named("--to N", "a revision's number");
+pub const FROM_HELM: &str = named("--from-helm", "DeployOptions::from_helm with");
+pub const NO_HOOKS: &str = named("--hooks=false", "ChangeOptions::hooks = false");

@@ -15,7 +15,7 @@ use crate::observe::{Lineage, Observer, pod_queries};
 use crate::plan::shown_yaml;
 use crate::rules::Rules;
 use crate::status::Readiness;
-use crate::store::LastOperation;
+use crate::store::{Basis, LastOperation};
 
 /// An object with the app's label, or a Pod that descends from one.
 #[derive(Clone, Debug)]
@@ -68,10 +68,14 @@ impl App {
         let search = |resource| {
             Search::new(Query::new(resource, "", Detail::Full).labelled(&place.membership.selector), &namespaces)
         };
-        let (survey, content) = tokio::join!(
-            observer.search(observer.catalog.searchable().map(search).collect()),
-            self.current_content(observer.record.as_ref())
-        );
+        let survey = async {
+            match place.membership.named {
+                Some(_) => observer.list_members(&place.membership, &place.inventory, |_| Some(Detail::Full)).await,
+                None => observer.search(observer.catalog.searchable().map(search).collect()).await,
+            }
+        };
+        let (survey, content) =
+            tokio::join!(survey, self.current_content(observer.record.as_ref(), observer.release.as_deref()));
         let survey = survey?;
         observer.tell_apart(&mut place.membership, &survey.objects).await?;
         let gaps = chain!(observer.gaps.clone(), survey.gaps, place.gaps, observer.catalog.gaps());
@@ -79,18 +83,19 @@ impl App {
         let unsearched = place.inventory.tolerate(gaps, ignore_failing_apis).map_err(Error::Unsearchable)?;
 
         let mut objects = survey.objects;
+        objects.retain(|object| matches!(self.0.basis, Basis::Label(_)) || place.membership.is_labelled(object));
         let missing = missing(content, &objects, &unsearched);
-        objects.retain(|object| self.0.selector.is_some() || place.membership.is_labelled(object));
-        let (Observer { store, catalog, .. }, selector) = (&observer, &place.membership.selector);
-        let queries = pod_queries(selector, &BTreeSet::new(), objects.iter().filter(|object| !object.has_owners()));
+        let (Observer { store, catalog, .. }, membership) = (&observer, &place.membership);
+        let queries = pod_queries(membership, &BTreeSet::new(), objects.iter().filter(|object| !object.has_owners()));
         let places = Inventory::of(&objects);
         let (pods, reporting) =
             tokio::join!(self.list_pods(&queries), Observer::reporting(store, catalog, &places, &[]));
         rules.reporting = reporting;
-        let mut lineage = Lineage::new(&store.cluster, catalog, selector);
+        let mut lineage = Lineage::new(&store.cluster, catalog, membership);
         let descendants = lineage.keep_own(pods.unwrap_or_default()).await;
-        objects
-            .extend(descendants.iter().chain(lineage.own_owners()).filter(|object| !selector.matches(object)).cloned());
+        objects.extend(
+            descendants.iter().chain(lineage.own_owners()).filter(|object| !membership.selects(object)).cloned(),
+        );
         objects.sort_by(|one, other| one.sort_key().cmp(&other.sort_key()));
         let by_uid: HashMap<&str, usize> =
             objects.iter().enumerate().map(|(index, object)| (object.uid(), index)).collect();

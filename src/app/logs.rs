@@ -52,13 +52,16 @@ impl App {
             observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
         let detail = |kind: &GroupKind| match kind.is_custom() {
             true => Some(Detail::Metadata),
-            false => (kind.is_any(kinds::WORKLOADS) || kind.is(kinds::CRON_JOB)).then_some(Detail::Full),
+            false => (kind.is_any(kinds::WORKLOADS)
+                || kind.is(kinds::CRON_JOB)
+                || (kind.is(kinds::POD) && membership.named.is_some()))
+            .then_some(Detail::Full),
         };
-        let members = observer.list_labelled(&membership.selector, &inventory, detail).await?.objects;
+        let members = observer.list_members(&membership, &inventory, detail).await?.objects;
+        let members = members.into_iter().filter(|member| membership.selects(member)).collect_vec();
         let namespaces = inventory.namespaces().into_iter().filter(|name| !name.is_empty()).collect();
-        let queries =
-            pod_queries(&membership.selector, &namespaces, members.iter().filter(|member| !member.has_owners()));
-        let mut lineage = Lineage::new(&self.0.cluster, &observer.catalog, &membership.selector);
+        let queries = pod_queries(&membership, &namespaces, members.iter().filter(|member| !member.has_owners()));
+        let mut lineage = Lineage::new(&self.0.cluster, &observer.catalog, &membership);
         let is_wanted = |pod: &Object, container: &str| {
             options.pod_name.as_ref().is_none_or(|pattern| ResourceFilter::is_like(pattern, pod.name()))
                 && (options.container_names.is_empty()
@@ -102,11 +105,11 @@ impl App {
             })
         };
         let logged = plan.own_changes().map(|change| &change.object).filter(has_logs);
-        let (logged, selector) = (logged.collect_vec(), &plan.app.membership.selector);
+        let (logged, membership) = (logged.collect_vec(), &plan.app.membership);
         let namespaces = logged.iter().map(|object| object.namespace().to_owned()).collect();
         let (queries, lineage) = (
-            pod_queries(selector, &namespaces, logged.into_iter()),
-            Lineage::new(&self.0.cluster, &plan.catalog, selector),
+            pod_queries(membership, &namespaces, logged.into_iter()),
+            Lineage::new(&self.0.cluster, &plan.catalog, membership),
         );
         let existing: HashSet<String> =
             self.list_pods(&queries).await.unwrap_or_default().iter().map(|pod| pod.uid().to_owned()).collect();

@@ -20,12 +20,14 @@ pub use revisions::DriftReport;
 use tokio_util::sync::CancellationToken;
 pub use why::Explanation;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Detail};
 use crate::error::Error;
 use crate::event::{Events, Listener};
 use crate::object::{Object, Selector};
-use crate::plan::{DeleteOptions, DeployOptions, Input, Plan, Request, Target};
-use crate::store::{AppChange, HistoryEntry, LastOperation, Record, SUFFIX, Store, all_records};
+use crate::plan::{AppInfo, DeleteOptions, DeployOptions, Input, Plan, Request, Target};
+use crate::store::{
+    AppChange, Basis, HistoryEntry, LastOperation, Record, Records, SUFFIX, Store, all_records, release_records,
+};
 
 /// A named set of objects in a cluster, or the set that a label selects. Formats as `'shop' (namespace: default)`.
 #[derive(Clone, derive_more::Display)]
@@ -47,14 +49,41 @@ pub struct AppSummary {
     pub record: Object,
 }
 
+/// What the newest record of a Helm release says.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReleaseSummary {
+    /// The release's name.
+    pub name: String,
+    /// Its newest revision.
+    pub revision: u64,
+    /// Such as `deployed` or `pending-upgrade`.
+    pub status: String,
+    /// The metadata of the Secret or ConfigMap.
+    pub record: Object,
+}
+
 impl App {
     /// The app of this name whose record is in `namespace`. A name of the form `label:SELECTOR`
-    /// stands for the objects that the selector finds.
+    /// stands for the objects that the selector finds, and `helm:RELEASE` for that Helm release.
     ///
     /// # Errors
     /// If the name, selector or namespace is malformed.
     pub fn new(cluster: &Cluster, name: &str, namespace: &str) -> Result<Self, Error> {
         Store::new(cluster, name, namespace).map(Self)
+    }
+
+    /// The objects that these manifests name, in `namespace` where they name none. They can be deleted, and no more.
+    ///
+    /// # Errors
+    /// If the namespace is malformed.
+    pub fn of_files(cluster: &Cluster, input: impl Into<Input>, namespace: &str) -> Result<Self, Error> {
+        Ok(Self(Store { basis: Basis::Files(input.into()), ..Store::new(cluster, "files", namespace)? }))
+    }
+
+    /// Whether it ought to have a record, or a release's records, and has none.
+    fn is_unknown(&self, app: &AppInfo) -> bool {
+        matches!(self.0.basis, Basis::Named | Basis::Release(_)) && app.record.is_none() && app.release.is_none()
     }
 
     /// Sends the events of runs to `listener`.
@@ -130,9 +159,12 @@ impl App {
     /// # Errors
     /// If the app does not exist.
     pub async fn selector(&self) -> Result<Selector, Error> {
-        match &self.0.selector {
-            Some(selector) => Ok(selector.clone()),
-            None => Ok(self.0.require_record().await?.membership(&self.0).selector),
+        match &self.0.basis {
+            Basis::Label(selector) => Ok(selector.clone()),
+            Basis::Release(_) | Basis::Files(_) => {
+                Err(Error::Usage(format!("{} has no label of its own: name an app", self.0.sort())))
+            }
+            Basis::Named => Ok(self.0.require_record().await?.membership(&self.0).selector),
         }
     }
 
@@ -154,6 +186,30 @@ impl App {
     /// If the server refuses.
     pub async fn delete_history(&self, entries: &[HistoryEntry]) -> Result<(), Error> {
         self.0.delete_entries(entries).await.map_err(Error::while_doing("Deleting the app's history"))
+    }
+
+    /// The Helm releases in `namespace`, or in any.
+    ///
+    /// # Errors
+    /// If Secrets cannot be listed there.
+    pub async fn list_releases(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<ReleaseSummary>, Error> {
+        let records = release_records(cluster, namespace.unwrap_or_default(), Records::All, Detail::Metadata).await;
+        let summarise = |record: Object| {
+            let label = |key| record.label(key).unwrap_or_default().to_owned();
+            ReleaseSummary {
+                name: label("name"),
+                revision: label("version").parse().unwrap_or(0),
+                status: label("status"),
+                record,
+            }
+        };
+        let newest_first =
+            records.map_err(Error::while_doing("Listing Helm releases"))?.into_iter().rev().map(summarise);
+        let mut releases = newest_first
+            .unique_by(|release| (release.record.namespace().to_owned(), release.name.clone()))
+            .collect_vec();
+        releases.reverse();
+        Ok(releases)
     }
 
     /// The apps whose records are in `namespace`, or in any.

@@ -13,8 +13,8 @@ use crate::object::{ApiError, kinds};
 use crate::observe::Observer;
 use crate::plan::{Change, Plan, Planner, Question, Request, Wait};
 use crate::run::RunOptions;
-use crate::setting::{BACKUP, MESSAGE};
-use crate::store::{Lock, Record, Revisions, Store};
+use crate::setting::{BACKUP, FROM_HELM, MESSAGE};
+use crate::store::{Basis, Lock, Record, Revisions, Store};
 
 /// How often a run starts over because objects changed under it. Queueing behind other runs does not count.
 const RESTARTS: usize = 3;
@@ -71,15 +71,17 @@ impl Operation {
     pub(super) async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
         let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
         observer.store = app.0.clone();
-        let (recalled, staleness) = app.recall(request, &mut observer).await?.unzip();
+        let (recalled, warnings) = app.recall(request, &mut observer).await?.unzip();
         let mut planner = observer.planner(recalled.as_ref().unwrap_or(request)).await?;
         // A deploy that needs a dry run is about to make a revision, which names the caller.
         let revises = observer.record.is_some()
             && request.deploy().is_some_and(|options| !options.preview && options.revision_limit > 0);
         let planned =
             observer.serve(&mut planner, Vec::from_iter(revises.then_some(Question::Caller)), Planner::plan).await;
-        let mut plan = planned.map_err(|error| if recalled.is_some() { with_way_round(error) } else { error })?;
-        plan.warnings.extend(staleness.flatten());
+        let mut plan = planned.map_err(|error| {
+            if recalled.is_some() && request.deploy().is_some() { with_way_round(error) } else { error }
+        })?;
+        plan.warnings.extend(warnings.into_iter().flatten());
         let needs_watch = |change: &Change| {
             change.wait != Wait::None && (change.is_cascade() || !change.object.is_any(kinds::METADATA_ONLY))
         };
@@ -120,7 +122,13 @@ impl Operation {
 
     /// Whether it is a delete of an app that has neither a record nor objects.
     pub fn finds_nothing(&self) -> bool {
-        self.plan.app.is_being_deleted && self.record.is_none() && self.app.0.selector.is_none() && self.plan.is_empty()
+        self.plan.app.is_being_deleted
+            && self.plan.is_empty()
+            && (self.app.is_unknown(&self.plan.app) || self.is_of_files())
+    }
+
+    pub(crate) fn is_of_files(&self) -> bool {
+        matches!(self.app.0.basis, Basis::Files(_))
     }
 
     /// Carries the plan out, and nothing that it does not show. After a conflict it plans again, and goes on if the new
@@ -247,13 +255,21 @@ impl Operation {
 fn store_to_act_on(store: &Store, request: &Request, record: Option<&Record>) -> Result<Store, Error> {
     let store = match (request, record) {
         (Request::Delete(_), Some(record)) => store.sibling(record.app_name(), &store.namespace)?,
-        (Request::Deploy(..), _) if store.selector.as_ref().is_some_and(|selector| selector.as_pair().is_none()) => {
+        (Request::Deploy(_, options), _)
+            if matches!(store.basis, Basis::Release(_) | Basis::Files(_)) && options.recalls.is_none() =>
+        {
+            return Err(Error::Usage(format!(
+                "{} cannot be deployed to. To take a release over, name an app and pass {FROM_HELM} RELEASE",
+                store.sort()
+            )));
+        }
+        (Request::Deploy(..), _) if matches!(&store.basis, Basis::Label(selector) if selector.as_pair().is_none()) => {
             return Err(Error::Usage(format!(
                 "Deploying to '{}' needs exactly one label, as in label:key=value",
                 store.name
             )));
         }
-        (Request::Deploy(_, options), _) if store.selector.is_some() && !options.message.is_empty() => {
+        (Request::Deploy(_, options), _) if !store.is_named() && !options.message.is_empty() => {
             return Err(Error::Usage(format!("A label: app has no revisions to keep {MESSAGE} in: name an app")));
         }
         (Request::Deploy(_, options), _) if options.message.chars().count() > LONGEST_MESSAGE => {

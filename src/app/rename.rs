@@ -49,7 +49,8 @@ impl App {
             return Err(Error::Usage(format!("App {self} is being renamed to {other}: finish that rename first")));
         }
         if record.revisions != RevisionMarks::default() {
-            self.list_revisions(&record).await?;
+            let failed = Error::while_doing("A rename moves the app's revisions, so ask for the rights to its Secrets");
+            self.0.revisions(&record).await.map_err(failed)?;
         }
         let labels = record.stored.iter().flat_map(|stored| entries(&stored.metadata()["labels"]));
         let labels = labels.map(|(key, value)| (key.clone(), text(value).to_owned())).collect();

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::object::{ApiError, ApiErrorKind, Object};
-use crate::plan::{Content, DeployOptions, Plan};
+use crate::plan::{Content, DeployOptions, Plan, Target};
 use crate::store::{Packed, Record, Revision, RevisionMarks, RevisionOutcome, Revisions, Store};
 
 pub(super) struct Reviser<'a> {
@@ -40,7 +40,8 @@ impl<'a> Reviser<'a> {
         record: &'a Record,
         revisions: Result<&'a Revisions, &'a ApiError>,
     ) -> Self {
-        let (before, input, has_writes) = (&record.revisions, plan.draft.fingerprint(), plan.writes().next().is_some());
+        let before = revisions.map_or(&record.revisions, |revisions| &revisions.marks);
+        let (input, has_writes) = (plan.draft.fingerprint(), plan.writes().next().is_some());
         let is_due = |revisions: &&Revisions| {
             let stands = revisions.current().is_some_and(|current| {
                 current.outcome == RevisionOutcome::Succeeded
@@ -66,7 +67,9 @@ impl<'a> Reviser<'a> {
     pub fn announced(&self) -> RevisionMarks {
         let mut marks = self.before.clone();
         if self.has_writes || self.number.is_some() {
-            (marks.current, marks.returning_to) = (self.number, self.plan.rollback_to);
+            // Any other target is named again when the command is.
+            let target = self.plan.rollback_to.filter(|_| self.options.recalls == Some(Target::Previous));
+            (marks.current, marks.returning_to) = (self.number, target);
         }
         if !self.keeps_values() {
             let lost = u64::from(!self.plan.overwritten_secrets().is_empty());
@@ -108,10 +111,8 @@ impl<'a> Reviser<'a> {
     /// Runs beside the deploy, so it tries only once.
     pub async fn store(&self, record: &Record) {
         let Some((number, revisions)) = self.number.zip(self.revisions.ok()) else { return };
-        let earlier = revisions
-            .current()
-            .filter(|_| self.plan.draft.is_partial())
-            .map(|earlier| self.store.read_revision(earlier));
+        let base = revisions.base().filter(|_| self.plan.draft.is_partial());
+        let earlier = base.map(|base| self.store.read_revision(base));
         let caller = async {
             match &self.plan.caller {
                 Some(name) => name.clone(),
@@ -132,7 +133,11 @@ impl<'a> Reviser<'a> {
         };
         // The deploy's first requests go out before the packing holds this task up.
         tokio::task::yield_now().await;
-        let packed = Packed::new(self.store, revision, &Content::of(self.plan, earlier.and_then(Result::ok)));
+        let packed = Packed::new(
+            self.store,
+            revision,
+            &Content::of(self.plan, earlier.and_then(Result::ok), base.map(|base| base.number) != self.before.current),
+        );
         let is_stored = self.store.store_revision(record, &packed).await.is_ok();
         let mut progress = self.progress.lock();
         (progress.packed, progress.is_stored) = (Some(packed), is_stored);
@@ -153,11 +158,13 @@ impl<'a> Reviser<'a> {
             marks.values_from = base + 1;
         }
         if error.is_none() && (self.has_writes || self.before.current != self.before.successful) {
-            (marks.values_from, marks.returning_to) = (marks.values_from.max(base), None);
+            marks.values_from = marks.values_from.max(base);
         }
+        marks.returning_to = marks.returning_to.filter(|_| error.is_some());
         if let Err(error) = stored {
             marks.current = self.before.current.filter(|_| !self.has_writes);
-            self.warn(format!("no revision was kept, so this deploy cannot be gone back to: {error}"));
+            let hooks = if self.plan.hooks.during.on_delete { ", and its delete hooks are not stored" } else { "" };
+            self.warn(format!("no revision was kept, so this deploy cannot be gone back to{hooks}: {error}"));
             return None;
         }
         let outcome = match error.map(Error::code) {

@@ -12,9 +12,13 @@ use crate::event::Event;
 use crate::object::{Catalog, Extent, Gap, Object};
 use crate::observe::Observer;
 use crate::plan::backup::Backup;
-use crate::plan::{Content, DeleteOptions, DeployOptions, Drifted, PastChange, Planner, Recall, Request, Target};
+use crate::plan::{
+    ChangeOptions, Content, DeleteOptions, DeployOptions, Drifted, PastChange, Planner, Recall, Release, Request,
+    Target,
+};
+use crate::rules::Validation;
 use crate::run::save_export;
-use crate::store::{Record, Revision, Revisions};
+use crate::store::{Basis, Record, Revision, RevisionOutcome, Revisions};
 
 /// How many apps are looked at together.
 const APPS_AT_ONCE: usize = 48;
@@ -80,31 +84,51 @@ impl App {
     }
 
     async fn drift_seen_by(&self, mut observer: Observer) -> Result<DriftReport, Error> {
-        let revisions = self.revisions_seen_by(&mut observer).await?;
-        let mut report = DriftReport {
-            revision: revisions.all.last().cloned(),
-            is_out_of_date: revisions.staleness().is_some(),
-            objects: Vec::new(),
+        let (report, input) = match (&self.0.basis, observer.release.clone()) {
+            (Basis::Release(_), release) => {
+                let release = release.ok_or_else(|| self.0.not_found())?;
+                let newest = release.revisions.last().ok_or_else(|| self.0.not_found())?;
+                let outcome = match newest.status.as_str() {
+                    "deployed" => RevisionOutcome::Succeeded,
+                    "failed" => RevisionOutcome::Failed,
+                    _ => RevisionOutcome::Unfinished,
+                };
+                let revision = Some(Revision { number: newest.number, outcome, ..Revision::default() });
+                (DriftReport { revision, is_out_of_date: false, objects: Vec::new() }, release.as_applied(newest))
+            }
+            _ => {
+                let revisions = self.revisions_seen_by(&mut observer).await?;
+                let report = DriftReport {
+                    revision: revisions.all.last().cloned(),
+                    is_out_of_date: revisions.staleness().is_some(),
+                    objects: Vec::new(),
+                };
+                let Some(revision) = revisions.all.last() else { return Ok(report) };
+                let recall = Recall { number: revision.number, is_compared: true, ..Recall::default() };
+                (report, self.0.read_revision(revision).await?.to_input(recall))
+            }
         };
-        let Some(revision) = &report.revision else { return Ok(report) };
-        let input = self.0.read_revision(revision).await?.to_input(Recall {
-            number: revision.number,
-            is_compared: true,
-            ..Recall::default()
-        });
-        let mut options = request_for(Target::Number(revision.number), &DeployOptions::default())
-            .deploy()
-            .cloned()
-            .unwrap_or_default();
-        (options.preview, options.revert_drift, options.changes.wait) = (true, true, false);
+        let mut options = DeployOptions {
+            preview: true,
+            revert_drift: true,
+            validation: Some(Validation::Ignore),
+            ..DeployOptions::default()
+        };
+        options.changes.wait = false;
         let request = Request::deploy_of(input, options);
         let mut planner = observer.planner(&request).await?;
-        report.objects = observer.serve(&mut planner, Vec::new(), Planner::drift).await?;
-        Ok(report)
+        Ok(DriftReport { objects: observer.serve(&mut planner, Vec::new(), Planner::drift).await?, ..report })
     }
 
     /// What the current revision holds, if there is one and the caller can read it.
-    pub(super) async fn current_content(&self, record: Option<&Record>) -> Option<Content> {
+    pub(super) async fn current_content(&self, record: Option<&Record>, release: Option<&Release>) -> Option<Content> {
+        if let Some(release) = release {
+            return release
+                .revisions
+                .last()
+                .filter(|newest| newest.status != "uninstalled")
+                .map(|newest| Content::of_objects(&newest.objects));
+        }
         let revisions = self.0.revisions(record.filter(|record| record.revisions.current.is_some())?).await.ok()?;
         self.0.read_revision(revisions.current()?).await.ok()
     }
@@ -116,7 +140,13 @@ impl App {
     /// If the file exists, the app or the revision does not, or the values of one of the revision's Secrets are gone.
     pub async fn export(&self, revision: Option<u64>, except: &[String], path: &Path) -> Result<(), Error> {
         let Some(number) = revision else {
-            let delete = self.plan_delete(&DeleteOptions { with_contents: true, ..DeleteOptions::default() }).await?;
+            let delete = self
+                .plan_delete(&DeleteOptions {
+                    with_contents: true,
+                    changes: ChangeOptions { hooks: false, ..ChangeOptions::default() },
+                    ..DeleteOptions::default()
+                })
+                .await?;
             return if delete.finds_nothing() {
                 Err(self.0.not_found())
             } else {
@@ -128,7 +158,21 @@ impl App {
             &DeployOptions { preview: true, except: except.to_vec(), ..DeployOptions::default() },
         );
         let mut observer = Observer::load(&self.0, None, &[]).await?;
-        let recalled = self.recall(&request, &mut observer).await?.map_or(request, |(recalled, _)| recalled);
+        let recalled = match observer.release.as_ref().zip(request.deploy()) {
+            Some((release, options)) => {
+                let absent = || {
+                    Error::Usage(format!(
+                        "The release has no revision {number}: choose one of {}",
+                        release.revisions.iter().map(|revision| revision.number).join(", ")
+                    ))
+                };
+                Request::deploy_of(
+                    release.revisions.iter().find(|revision| revision.number == number).ok_or_else(absent)?.to_input(),
+                    options.clone(),
+                )
+            }
+            None => self.recall(&request, &mut observer).await?.map_or(request, |(recalled, _)| recalled),
+        };
         let mut planner = observer.planner(&recalled).await?;
         let text = observer.serve(&mut planner, Vec::new(), Planner::export).await.map_err(with_way_round)?;
         self.warn(planner.warnings().iter().cloned()).await;

@@ -61,6 +61,7 @@ impl Transaction<'_> {
             (Some(record), None) => Some(Lock::acquire(store, record, options.timeout).await?),
             (None, _) => None,
         };
+        run.keep_journal_in(lock.as_ref().map(Lock::journal));
         let locked = lock.as_ref().map(|lock| lock.record.clone());
         let work = async {
             match self.request {
@@ -102,7 +103,13 @@ impl Transaction<'_> {
         record.set_inventory(plan.inventory.clone(), &plan.catalog);
         record.approval = plan.approval();
         record.deleted_owners = self.request.delete().map(|_| deleted_owners(plan)).unwrap_or_default();
+        if self.request.delete().is_some() && !plan.hook_runs().is_empty() {
+            record.hooks = plan.hooks.during.clone();
+        }
         if let Some(options) = self.request.deploy() {
+            record.hooks = plan.hooks.during.clone();
+            record.release_namespace =
+                plan.app.release.as_ref().map(|release| release.namespace.clone()).or(record.release_namespace);
             record.labels.extend(options.record_labels.clone());
             record.configs = plan.rules.remembered_after(&record.configs, options.prune.is_some());
         }
@@ -124,6 +131,7 @@ impl Transaction<'_> {
         (last.verb, last.state) == (Verb::Deploy, OperationState::Succeeded)
             && seen.lock().is_none()
             && !seen.is_restored
+            && seen.hooks == self.plan.hooks.after
             && (&seen.inventory, &seen.configs) == (&self.plan.inventory_after, &announced.configs)
             && announced.labels.iter().all(|(key, value)| stored.label(key) == Some(value))
     }
@@ -161,7 +169,11 @@ impl Transaction<'_> {
         let logs = self.app.deploy_logs(self.plan, options.logs, &finished).await;
         let execute = async {
             let _on_exit = finished.drop_guard_ref();
-            run.execute(Phase::Main).await
+            let outcome = run.execute(Phase::Main).await;
+            if let Err(report) = &outcome {
+                Box::pin(run.after_failure(report)).await;
+            }
+            outcome
         };
         let opening = stores.zip(self.history_limit()).map(|((record, _), limit)| self.app.0.open_entry(record, limit));
         let storing = OptionFuture::from(stores.map(|(record, reviser)| reviser.store(record)));
@@ -176,8 +188,9 @@ impl Transaction<'_> {
             run.back_up(path).await?;
             store.events.emit(Event::BackupWritten(path.clone()));
         }
+        run.note_departures().await;
         // A lost record leaves its history behind, under the label that the members have.
-        let label = plan.app.membership.selector.as_pair().filter(|_| store.selector.is_none());
+        let label = plan.app.membership.selector.as_pair().filter(|_| store.is_named());
         let mut lost = label.map(|(_, value)| Record::new(store, value.to_owned()));
         lost.iter_mut().for_each(|lost| {
             lost.revisions.namespaces =
@@ -186,7 +199,10 @@ impl Transaction<'_> {
         let record = self.record.or(lost.as_ref()).filter(|_| plan.app.is_being_deleted);
         let listing = record.map(|record| join(store.history(record), store.revisions(record)));
         let (outcome, listed) = tokio::join!(run.execute(Phase::Main), OptionFuture::from(listing));
-        outcome?;
+        if let Err(report) = outcome {
+            Box::pin(run.after_failure(&report)).await;
+            return Err(report.into());
+        }
         let (history, revisions) = listed.unzip();
         let history = history.transpose().map_err(Error::while_doing("Listing the app's history"))?.unwrap_or_default();
         let forget = async {
@@ -211,6 +227,7 @@ impl Transaction<'_> {
 
     async fn delete_the_rest(&self, run: &Run<'_>, lock: Option<&Lock>) -> Result<(), Error> {
         run.execute(Phase::Final).await?;
+        run.verify_release_gone().await?;
         let goes_with_anchor =
             self.plan.app.record.as_ref().is_some_and(|record| self.plan.anchor_of(record).is_some());
         match OptionFuture::from(lock.map(Lock::delete_record)).await {
@@ -233,6 +250,7 @@ impl Transaction<'_> {
             OptionFuture::from(reviser.map(|reviser| reviser.conclude(&mut lock.record, error))).await.flatten();
         let marks = lock.record.revisions.clone();
         if error.is_none() && self.request.deploy().is_some() {
+            lock.record.hooks = self.plan.hooks.after.clone();
             lock.record.set_inventory(self.plan.inventory_after.clone(), &self.plan.catalog);
         }
         lock.record.conclude(done, error);

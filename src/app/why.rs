@@ -36,8 +36,9 @@ impl App {
     pub async fn why(&self) -> Result<Explanation, Error> {
         let (mut observer, mut options) = (Observer::load(&self.0, None, &[]).await?, DeleteOptions::default());
         options.changes.ignore_failing_apis = true;
-        let (request, record) = (Request::Delete(options), observer.record.clone());
-        let (planner, content) = tokio::join!(observer.planner(&request), self.current_content(record.as_ref()));
+        let (request, record, release) = (Request::Delete(options), observer.record.clone(), observer.release.clone());
+        let (planner, content) =
+            tokio::join!(observer.planner(&request), self.current_content(record.as_ref(), release.as_deref()));
         let Snapshot { app, survey, catalog, inventory, .. } = planner?.snapshot;
         let mut rules = Rules::clone(&app.rules);
         rules.reporting = Observer::reporting(&self.0, &catalog, &inventory, &[]).await;
@@ -45,7 +46,7 @@ impl App {
         let (owners, AppInfo { membership, rules, .. }) = (OwnerGraph::new(&survey), &app);
         let is_ours = |object: &&Object| membership.is_labelled(object) || owners.was_left_behind(object, &app);
         let ours = survey.objects.iter().filter(is_ours).collect_vec();
-        if app.record.is_none() && self.0.selector.is_none() && ours.is_empty() {
+        if self.is_unknown(&app) && ours.is_empty() {
             return Err(self.0.not_found());
         }
         let members: Vec<Object> =

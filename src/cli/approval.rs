@@ -42,6 +42,10 @@ pub async fn carry_out(
     loop {
         let plan = operation.plan();
         output::show_plan(ui, &operation, &flags.diff)?;
+        // They come before a question. Where there is none, they come with the first writes, as in kapp.
+        let runs_unasked =
+            session.global.yes && !flags.is_preview(&session.global) && !plan.is_empty() && plan.check().is_ok();
+        progress.warn_of(&plan.warnings, runs_unasked);
         match plan.check() {
             Err(Error::Refused(refusals)) => return Err(refusal(session, &operation, &refusals)),
             checked => checked?,

@@ -23,9 +23,10 @@ pub fn key_value(text: &str) -> Result<(String, String), String> {
 }
 
 pub fn kind_and_name(text: &str) -> Result<String, String> {
-    let is_whole =
-        text.split_once('/').is_some_and(|(kind, name)| !kind.is_empty() && !name.is_empty() && !name.contains('/'));
-    is_whole.then(|| text.to_owned()).ok_or_else(|| "write it as kind/name, such as secret/database".to_owned())
+    let is_whole = (2..=3).contains(&text.split('/').count()) && !text.split('/').any(str::is_empty);
+    is_whole
+        .then(|| text.to_owned())
+        .ok_or_else(|| "write it as kind/name, such as secret/database, or as kind/namespace/name".to_owned())
 }
 
 /// Takes one of the library's choices by name. Their doc comments are the help.
@@ -122,7 +123,7 @@ pub struct NamespaceFlags {
 
 #[derive(Args)]
 pub struct AppFlags {
-    /// The app's name, or label:key=value
+    /// The app's name, label:key=value, or helm:RELEASE
     #[arg(short, long, value_name = "NAME")]
     pub app: String,
     #[command(flatten)]
@@ -188,6 +189,9 @@ pub struct ApplyFlags {
     /// Wait until objects are ready or gone, unless --wait=false
     #[arg(long, default_value_t = true)]
     pub wait: bool,
+    /// Run the hooks of Helm and Argo CD; with --hooks=false, they are left out
+    #[arg(long, default_value_t = true)]
+    pub hooks: bool,
     /// Give up when no change has finished for this long
     #[arg(long, default_value = "15m", value_parser = parse_duration, value_name = "DURATION")]
     pub wait_timeout: Duration,
@@ -356,6 +360,7 @@ impl ChangeFlags {
                 other_apps: apply.dangerous_override_ownership_of_existing_resources,
             },
             wait: apply.wait,
+            hooks: apply.hooks,
             wait_for_dependents: apply.wait_ignored,
             delete_labelled: apply.apply_ignored,
             ignore_failing_apis: global.dangerous_ignore_failing_api_services,

@@ -29,9 +29,10 @@ pub(crate) struct FieldManager {
 }
 
 impl FieldManager {
-    /// Whether it stands for one of kubectl's commands, other than one that scales.
+    /// Whether it stands for one of kubectl's commands or a console, and does not scale.
     pub fn is_by_hand(&self) -> bool {
-        self.manager.starts_with("kubectl") && self.subresource.is_empty()
+        (self.manager.starts_with("kubectl") || ["oc", "k9s", "dashboard", "Mozilla"].contains(&&*self.manager))
+            && self.subresource.is_empty()
     }
 
     /// The fields that it owns, as a tree with keys such as `f:spec`, `k:{"name":"main"}` and `v:"x"`.
@@ -70,6 +71,18 @@ impl Decoded {
 }
 
 impl Object {
+    /// As a list of metadata would have it.
+    pub(crate) fn into_metadata(mut self) -> Self {
+        let inner = Arc::make_mut(&mut self.0);
+        inner
+            .value
+            .as_object_mut()
+            .into_iter()
+            .for_each(|map| map.retain(|key, _| ["apiVersion", "kind", "metadata"].contains(&key.as_str())));
+        inner.metadata_only = true;
+        self
+    }
+
     /// For an object that the server has sent.
     pub(crate) fn into_live(mut self) -> Self {
         if self.uid().is_empty() {

@@ -27,6 +27,8 @@ pub const DECLARED: &str = "appctl/declared";
 pub const BORROWED: &str = "appctl/borrowed";
 /// In a backup, what an apply cannot carry. On a live object it is empty, and says that this is still to be put back.
 pub const RESTORE: &str = "appctl/restore";
+/// On a hook's object: which run of it this is.
+pub const HOOK_RUN: &str = "appctl/hook-run";
 pub const KAPP_ORIGINAL: &str = "kapp.k14s.io/original";
 pub const KUBECTL_ORIGINAL: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -43,14 +45,34 @@ pub const CHANGE_APP_NAME: &str = "kapp.k14s.io/app-change-app";
 /// On the Secrets that hold an app's revisions, or the previous values of its Secrets: the value of the app's label.
 pub const REVISION_OF: &str = "appctl/revision-of";
 
+// What Helm puts on the objects of a release.
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// On the records of a release that an app has taken over: the value of the app's label.
+pub const TAKEN_BY: &str = "appctl/taken-by";
+
 /// Annotations in which another tool keeps a copy of the manifest.
 pub const COPIES: &[&str] =
     &[KAPP_ORIGINAL, KUBECTL_ORIGINAL, "kapp.k14s.io/original-diff-md5", "kapp.k14s.io/original-diff"];
 
 /// Whether a label or annotation is bookkeeping, which diffs leave out.
 pub fn is_bookkeeping(key: &str) -> bool {
-    [APP, ASSOCIATION, APP_DIGEST, ORPHANED, ORPHANED_BY, IDENTITY, APPLIED, FIELDS, DECLARED, BORROWED, RESTORE]
-        .contains(&key)
+    [
+        APP,
+        ASSOCIATION,
+        APP_DIGEST,
+        ORPHANED,
+        ORPHANED_BY,
+        IDENTITY,
+        APPLIED,
+        FIELDS,
+        DECLARED,
+        BORROWED,
+        RESTORE,
+        HOOK_RUN,
+    ]
+    .contains(&key)
         || COPIES.contains(&key)
 }
 

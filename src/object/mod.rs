@@ -153,6 +153,11 @@ impl Object {
         format!("{}/{}", self.kind().kind.to_lowercase(), self.name())
     }
 
+    /// As `kind/namespace/name`, or without a namespace as `kind/name`.
+    pub(crate) fn placed_name(&self) -> String {
+        self.short_name().replacen('/', &format!("/{}/", self.namespace()).replace("//", "/"), 1)
+    }
+
     /// The order of tables.
     pub(crate) fn sort_key(&self) -> (&str, &str, &str) {
         (self.namespace(), self.name(), &self.kind().kind)
@@ -276,6 +281,12 @@ impl Object {
     /// Whether only the metadata was fetched.
     pub(crate) fn is_metadata_only(&self) -> bool {
         self.0.metadata_only
+    }
+
+    /// The namespace and name of the Helm release whose marks it has.
+    pub(crate) fn release(&self) -> Option<(&str, &str)> {
+        let marks = self.annotation(keys::RELEASE_NAMESPACE).zip(self.annotation(keys::RELEASE_NAME));
+        marks.filter(|_| self.label(keys::MANAGED_BY) == Some("Helm"))
     }
 
     /// The value that the identity annotation has on a member.

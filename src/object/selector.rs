@@ -33,6 +33,11 @@ impl Selector {
         Self(vec![Expression::Exists(key.to_owned())])
     }
 
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
     /// From a workload's `spec.selector`.
     pub(crate) fn of_workload(selector: &Value) -> Option<Self> {
         let selector = kube::core::Selector::try_from(LabelSelector::deserialize(selector).ok()?).ok()?;

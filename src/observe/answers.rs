@@ -83,6 +83,7 @@ impl Observer {
                 survey.refine(snapshot.live.values().cloned().collect());
                 Answer::Survey(survey)
             }
+            Question::IsRelease(namespace, name) => Answer::YesOrNo(self.is_release(namespace, name).await),
             Question::Apps => Answer::Apps(self.known_apps().await),
             Question::Caller => Answer::Caller(cluster.caller().await),
             Question::HasDeadBackend(configuration) => {

@@ -8,29 +8,35 @@ use serde_json::json;
 
 use crate::cluster::{Cluster, Detail, Query};
 use crate::object::{Catalog, Object, ObjectId, Resource, Selector, kinds};
+use crate::plan::Membership;
 
 /// No chain of controllers is longer, and references may form a loop.
 const DEEPEST: usize = 8;
 
 /// Where the Pods of these members are, among others: by the app's label in `namespaces`, and more widely where needed.
 pub(crate) fn pod_queries<'a>(
-    selector: &Selector,
+    membership: &Membership,
     namespaces: &BTreeSet<String>,
     members: impl Iterator<Item = &'a Object>,
 ) -> Vec<Query> {
+    let (selector, has_label) = (&membership.selector, membership.named.is_none());
     let pods = Resource::core(kinds::POD, "pods");
     let all_in = |namespace: &str| Query::new(&pods, namespace, Detail::Full);
     let wider = |member: &Object| match member.pod_template().map(|template| Object::new(template.clone())) {
-        Some(template) if selector.matches(&template) => None,
+        Some(template) if has_label && selector.matches(&template) => None,
         Some(template) => {
             let labels = json!({"matchLabels": template.metadata()["labels"]});
             let own = Selector::of_workload(&member.spec()["selector"]).or_else(|| Selector::of_workload(&labels));
             Some(own.iter().fold(all_in(member.namespace()), Query::labelled))
         }
+        None if member.is(kinds::POD) && !has_label => {
+            Some(all_in(member.namespace()).with_field("metadata.name", member.name()))
+        }
         None => (member.kind().is_custom() && !member.namespace().is_empty()).then(|| all_in(member.namespace())),
     };
     namespaces
         .iter()
+        .filter(|_| has_label)
         .map(|namespace| all_in(namespace).labelled(selector))
         .chain(members.filter_map(wider))
         .unique()
@@ -41,21 +47,21 @@ pub(crate) fn pod_queries<'a>(
 pub(crate) struct Lineage<'a> {
     cluster: &'a Cluster,
     catalog: &'a Catalog,
-    selector: &'a Selector,
+    membership: &'a Membership,
     /// By UID. `None` for one that is gone, or cannot be read.
     owners: HashMap<String, Option<Object>>,
 }
 
 impl<'a> Lineage<'a> {
-    pub fn new(cluster: &'a Cluster, catalog: &'a Catalog, selector: &'a Selector) -> Self {
-        Self { cluster, catalog, selector, owners: HashMap::new() }
+    pub fn new(cluster: &'a Cluster, catalog: &'a Catalog, membership: &'a Membership) -> Self {
+        Self { cluster, catalog, membership, owners: HashMap::new() }
     }
 
     /// Those of `pods` that have the app's label, or descend from something that has it.
     pub async fn keep_own(&mut self, mut pods: Vec<Object>) -> Vec<Object> {
         let (mut generation, cluster, catalog) = (pods.clone(), self.cluster, self.catalog);
         for _ in 0..DEEPEST {
-            let unlabelled = generation.iter().filter(|object| !self.selector.matches(object));
+            let unlabelled = generation.iter().filter(|object| !self.membership.selects(object));
             let owners = unlabelled.flat_map(|object| {
                 object
                     .owners()
@@ -81,6 +87,6 @@ impl<'a> Lineage<'a> {
 
     fn is_own(&self, object: &Object, depth: usize) -> bool {
         let mut owners = object.owners().filter_map(|owner| self.owners.get(owner.uid)?.as_ref());
-        self.selector.matches(object) || (depth > 0 && owners.any(|owner| self.is_own(owner, depth - 1)))
+        self.membership.selects(object) || (depth > 0 && owners.any(|owner| self.is_own(owner, depth - 1)))
     }
 }

@@ -15,7 +15,7 @@ use crate::object::{
 use crate::plan::Membership;
 use crate::rules::annotations::OWNED_FOR_DELETION;
 use crate::setting::APP;
-use crate::store::{Record, all_records};
+use crate::store::{Basis, Record, all_records};
 
 /// How to recognise an app's objects, and where to list them.
 pub(crate) struct SearchScope {
@@ -27,13 +27,18 @@ pub(crate) struct SearchScope {
 }
 
 impl Observer {
-    /// `None` for a named app without a record.
+    /// `None` for a named app or a release without a record.
     pub async fn scope(&self, likely: &BTreeSet<String>) -> Result<Option<SearchScope>, Error> {
         let record = self.record.as_ref();
-        let (membership, inventory) = match (record, &self.store.selector) {
+        if let Some((membership, named)) =
+            self.named.as_ref().and_then(|membership| Some((membership.clone(), membership.named.as_ref()?)))
+        {
+            return Ok(Some(SearchScope { membership, inventory: named.inventory(), gaps: Vec::new() }));
+        }
+        let (membership, inventory) = match (record, &self.store.basis) {
             (Some(record), _) => (record.membership(&self.store), record.inventory.clone()),
-            (None, Some(selector)) => (Membership::by_selector(selector.clone()), Inventory::default()),
-            (None, None) => return Ok(None),
+            (None, Basis::Label(selector)) => (Membership::by_selector(selector.clone()), Inventory::default()),
+            (None, _) => return Ok(None),
         };
         if record.is_some_and(|record| record.inventory_is_complete) {
             return Ok(Some(SearchScope { membership, inventory, gaps: Vec::new() }));

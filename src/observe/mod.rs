@@ -5,11 +5,13 @@ mod diagnose;
 mod identity;
 mod lineage;
 mod members;
+mod named;
 mod rollout;
 mod snapshot;
 mod surroundings;
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -20,16 +22,20 @@ pub(crate) use self::members::SearchScope;
 use crate::error::Error;
 use crate::object::json::items;
 use crate::object::{ApiError, ApiErrorKind, Catalog, Gap, GroupKind, Inventory, Object, ObjectId, kinds};
-use crate::plan::Manifest;
+use crate::plan::{Manifest, Membership, Release};
 use crate::rules::{Reporting, Rules};
 use crate::setting::IGNORE_FAILING_APIS;
-use crate::store::{Record, Revisions, Store};
+use crate::store::{Basis, Record, Revisions, Store};
 
 /// Reads on behalf of one app. It never writes.
 pub(crate) struct Observer {
     pub store: Store,
     pub catalog: Catalog,
     pub record: Option<Record>,
+    /// For a release or a set of files that names any.
+    pub named: Option<Membership>,
+    /// The release that the app is.
+    pub release: Option<Arc<Release>>,
     /// Set once they have been listed.
     pub revisions: Option<Result<Revisions, ApiError>>,
     /// The app's kinds that exist and cannot be read.
@@ -48,6 +54,8 @@ impl Observer {
             store: store.clone(),
             catalog,
             record: None,
+            named: None,
+            release: None,
             revisions: None,
             gaps: Vec::new(),
             unknown: Vec::new(),
@@ -60,6 +68,9 @@ impl Observer {
     pub async fn load(store: &Store, previous_name: Option<&str>, kinds: &[GroupKind]) -> Result<Self, Error> {
         let discover =
             async { store.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds")) };
+        if matches!(store.basis, Basis::Release(_) | Basis::Files(_)) {
+            return Self::load_named(store, discover).await;
+        }
         let (catalog, mut record) = tokio::try_join!(discover, store.find_record())?;
         if let (None, Some(name)) = (&record, previous_name) {
             record = store.sibling(name, &store.namespace)?.find_record().await?;
@@ -108,7 +119,17 @@ impl Observer {
         );
         let unknown = record.iter().flat_map(|record| record.inventory.kinds()).filter(is_unknown);
         let unknown = unknown.map(|kind| Gap::outage(kind.clone(), reason.clone())).collect();
-        Ok(Self { store: store.clone(), catalog, record, revisions: None, gaps, unknown, own_kinds })
+        Ok(Self {
+            store: store.clone(),
+            catalog,
+            record,
+            named: None,
+            release: None,
+            revisions: None,
+            gaps,
+            unknown,
+            own_kinds,
+        })
     }
 
     /// Which of these kinds promise a report on readiness. The input's own CRDs count over those that are live.
@@ -139,7 +160,10 @@ impl Observer {
 
     /// The rules that the record remembers.
     pub fn rules(&self) -> Result<Rules, Error> {
-        self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules)
+        match &self.store.basis {
+            Basis::Files(input) => Ok(Rules::clone(&input.rules)),
+            _ => self.record.as_ref().map_or_else(|| Ok(Rules::built_in()), Record::rules),
+        }
     }
 }
 

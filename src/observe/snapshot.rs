@@ -14,10 +14,10 @@ use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::{GroupKind, Inventory, Object, ObjectId, Reach, Selector, Survey, keys, kinds};
 use crate::plan::{Answer, AppInfo, Caller, DeleteOptions, DeployOptions, Intent, Manifest, Membership};
-use crate::plan::{Planner, Question, Request, Snapshot, version_of};
+use crate::plan::{HookMarks, Named, Planner, Question, Request, Round, Snapshot, version_of};
 use crate::rules::Rules;
 use crate::rules::annotations::VERSIONED;
-use crate::store::Record;
+use crate::store::{Record, ReleaseProgress};
 
 impl Observer {
     pub async fn planner<'a>(&mut self, request: &'a Request) -> Result<Planner<'a>, Error> {
@@ -41,7 +41,7 @@ impl Observer {
                     (rules, self.members(&intent.manifests, options).await?, None)
                 }
                 Request::Delete(options) => {
-                    let (found, caller) = self.members_and_surroundings(options).await?;
+                    let (found, caller) = self.members_and_surroundings(options, &declared).await?;
                     (self.rules()?, found, Some(caller))
                 }
             })
@@ -50,7 +50,12 @@ impl Observer {
             search,
             cluster_ids(&store, !options.expected_digests.is_empty()),
             OptionFuture::from(unlisted.as_ref().map(|record| store.revisions(record))),
-            Self::reporting(&store, &served, if options.wait { &declared } else { &nowhere }, &intent.manifests),
+            Self::reporting(
+                &store,
+                &served,
+                if options.wait && intent.request.deploy().is_some() { &declared } else { &nowhere },
+                &intent.manifests
+            ),
         );
         let (mut rules, (SearchScope { mut membership, inventory, gaps }, mut survey), caller) = found?;
         (rules.reporting, rules.validation) = (reporting, intent.validation);
@@ -63,7 +68,13 @@ impl Observer {
         survey.gaps.extend(inventory.tolerate(self.unknown.clone(), is_lenient).map_err(Error::Unsearchable)?);
         let (labelled, record) =
             (survey.objects.iter().filter(|one| membership.is_labelled(one)), self.record.as_ref());
-        let handed_over = self.versions_of_donors(intent, &survey).await?;
+        let (versions, release) =
+            tokio::join!(self.versions_of_donors(intent, &survey), self.release_for(intent.request));
+        let (release, members) = release?;
+        let handed_over = [versions?, members].concat();
+        let newest = release.as_ref().and_then(|release| release.records.last()).filter(|_| membership.named.is_some());
+        let progress = newest.map(ReleaseProgress::on).unwrap_or_default();
+        let round = newest.map(|newest| Round::of_release(newest.uid(), progress.done));
         Ok(Snapshot {
             live: labelled.chain(&handed_over).map(|object| (object.id().clone(), object.clone())).collect(),
             app: AppInfo {
@@ -72,7 +83,9 @@ impl Observer {
                 rules: Arc::new(rules),
                 record: record.map(|record| record.stored.clone().unwrap_or_else(|| record.to_object(None))),
                 made_by_kapp: record.is_some_and(|record| record.made_by_kapp),
-                deleted_owners: record.map(|record| record.deleted_owners.clone()).unwrap_or_default(),
+                deleted_owners: record.map_or(progress.departing, |record| record.deleted_owners.clone()),
+                hooks: record.map_or(HookMarks { round, ..HookMarks::default() }, |record| record.hooks.clone()),
+                release,
                 is_being_deleted: false,
                 clusters,
                 approval: record.and_then(|record| record.approval.clone()),
@@ -116,7 +129,7 @@ impl Observer {
         let declared = Inventory::of(manifests.iter().filter(|one| one.is_written()).map(|one| &one.object));
         if let Some(record) = &mut self.record {
             record.inventory_is_complete &= !options.search_all_kinds;
-        } else if self.store.selector.is_none() {
+        } else if self.store.is_named() {
             let stored = declared.kinds().filter_map(|kind| self.catalog.preferred(kind)).filter(|kind| kind.stored);
             let lost = self.find_lost(stored.collect(), &declared.namespaces(), false).await?;
             self.record = Some(match lost.objects.iter().filter_map(|object| object.label(keys::APP)).max() {
@@ -137,13 +150,20 @@ impl Observer {
     async fn members_and_surroundings(
         &self,
         options: &DeleteOptions,
+        hooks: &Inventory,
     ) -> Result<((SearchScope, Survey), Caller), Error> {
         let mut scope = match self.scope(&BTreeSet::new()).await? {
             Some(scope) => scope,
-            None => self.scope_of_lost_app().await?,
+            None if self.store.is_named() => self.scope_of_lost_app().await?,
+            None => SearchScope {
+                membership: Membership::by_name(Named::default()),
+                inventory: Inventory::default(),
+                gaps: Vec::new(),
+            },
         };
+        scope.inventory = scope.inventory.merged(hooks);
         let (cluster, SearchScope { membership, inventory, .. }) = (&self.store.cluster, &scope);
-        let with_contents = options.with_contents || options.backup.is_some();
+        let with_contents = options.with_contents || options.backup.is_some() || options.hooks.is_some();
         let wants_detail = |kind: &GroupKind| with_contents || !kind.is_any(kinds::METADATA_ONLY);
         let mut detailed = inventory.clone();
         for (_, namespaces) in inventory.0.iter().filter(|(kind, _)| kind.is_any(kinds::WORKLOADS)) {
@@ -154,8 +174,11 @@ impl Observer {
         }
         let detail = |kind: &GroupKind| (wants_detail(kind) || kind.is_any(kinds::UNSEARCHED)).then_some(Detail::Full);
         let (survey, details, caller) = tokio::join!(
-            self.surroundings(membership, Reach { labelled: !inventory.0.is_empty(), ..Reach::around(inventory) }),
-            self.list_labelled(&membership.selector, &detailed, detail),
+            self.surroundings(
+                membership,
+                Reach { labelled: !inventory.0.is_empty() && membership.named.is_none(), ..Reach::around(inventory) }
+            ),
+            self.list_members(membership, &detailed, detail),
             // Only an app with bindings can hold the caller's own access.
             OptionFuture::from(inventory.kinds().any(|kind| kind.is_any(kinds::BINDINGS)).then(|| cluster.caller())),
         );
@@ -165,7 +188,7 @@ impl Observer {
         let lacks_detail =
             |object: &&Object| object.is_metadata_only() && wants_detail(object.kind()) && membership.is_member(object);
         let unrecorded = Inventory::of(survey.objects.iter().filter(lacks_detail));
-        let more = self.list_labelled(&membership.selector, &unrecorded, |_| Some(Detail::Full)).await?;
+        let more = self.list_members(membership, &unrecorded, |_| Some(Detail::Full)).await?;
         survey.refine(more.objects);
         survey.gaps = [details.gaps, more.gaps, survey.gaps].concat();
         scope.inventory = scope.inventory.merged(&unrecorded);

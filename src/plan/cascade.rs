@@ -208,6 +208,7 @@ impl<'a> Walk<'_, 'a> {
         self.app.is_record(object)
             || is_openshifts
             || self.app.is_history(object)
+            || self.app.release_records().iter().any(|record| record.uid() == object.uid())
             || (object.is(kinds::SECRET) && object.label(keys::REVISION_OF).is_some())
             || (self.app.rules.is_expendable(object) && !self.app.membership.is_another_apps(object))
     }

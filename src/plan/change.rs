@@ -7,7 +7,9 @@ use strum::IntoStaticStr;
 use super::restore::Restore;
 use crate::object::{Object, ObjectId};
 use crate::rules::annotations::{CreateStrategy, DISABLE_WAIT};
-use crate::rules::{Location, Path, Side, UpdateStrategy};
+use crate::rules::hooks::is_task;
+use crate::rules::{HookEvent, Location, Path, Rules, Side, UpdateStrategy};
+use crate::status::Readiness;
 
 /// What happens to one object.
 #[derive(Clone, Debug)]
@@ -18,6 +20,8 @@ pub struct Change {
     pub action: Action,
     /// What appctl waits for afterwards.
     pub wait: Wait,
+    /// Set if it is the run of a hook.
+    pub hook: Option<Hook>,
     /// Where its manifest is in the input.
     pub(super) position: Option<usize>,
     /// The values that are never shown. They travel with the change, so that no caller can leave them out.
@@ -53,6 +57,8 @@ pub enum Action {
     Wake,
     /// Frees this retained volume from its deleted claim, for the claim of this name that a restore brings back.
     Rebind(ObjectId),
+    /// Hides this record of a Helm release from Helm, by a label that can be set back.
+    Retire,
     /// Nothing: Kubernetes deletes it along with another object.
     Cascade(Cause),
 }
@@ -62,6 +68,27 @@ impl Action {
     pub fn as_str(&self) -> &'static str {
         self.into()
     }
+}
+
+/// What makes a change the run of a hook.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Hook {
+    /// When it runs.
+    pub event: HookEvent,
+    /// Its place among the plan's hooks, which run one at a time.
+    pub position: usize,
+    /// Its object is deleted once the event's hooks have all succeeded, or a later one has failed.
+    pub goes_on_success: bool,
+    /// Its object is deleted if it fails.
+    pub goes_on_failure: bool,
+    pub(crate) token: String,
+    /// The token of its whole event.
+    pub(crate) event_token: String,
+    /// An earlier event of this plan makes the same object.
+    pub(crate) is_repeat: bool,
+    /// An earlier run has started it, and it has not failed.
+    pub(super) is_under_way: bool,
 }
 
 /// What [`Action::Create`] holds.
@@ -191,11 +218,11 @@ impl Change {
     pub(super) fn new(action: Action, object: &Object) -> Self {
         let wait = match action {
             Action::Delete(_) | Action::Orphan(_) | Action::Cascade(_) => Wait::Gone,
-            Action::Detach(_) | Action::Rebind(_) => Wait::None,
+            Action::Detach(_) | Action::Rebind(_) | Action::Retire => Wait::None,
             _ if object.has_annotation(DISABLE_WAIT) => Wait::None,
             _ => Wait::Ready,
         };
-        Self { object: object.clone(), action, wait, position: None, masks: Vec::new(), restore: None }
+        Self { object: object.clone(), action, wait, hook: None, position: None, masks: Vec::new(), restore: None }
     }
 
     /// The object as planning saw it.
@@ -240,7 +267,8 @@ impl Change {
             | Action::Skip(_)
             | Action::Detach(_)
             | Action::Wake
-            | Action::Rebind(_) => Op::Update,
+            | Action::Rebind(_)
+            | Action::Retire => Op::Update,
             Action::Delete(_) | Action::Orphan(_) => Op::Delete,
             Action::Await(_) | Action::Cascade(_) => Op::Noop,
             Action::Exists => Op::Exists,
@@ -250,7 +278,10 @@ impl Change {
     /// How the operation is carried out, in kapp's words. Empty for the plain way.
     pub fn strategy(&self) -> String {
         let name: &str = match &self.action {
-            Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => self.action.as_str(),
+            _ if self.hook.is_some() => "hook",
+            Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) | Action::Retire => {
+                self.action.as_str()
+            }
             Action::Create(create) => create.strategy.map_or("", Into::into),
             Action::Update(update) if update.strategy != Some(UpdateStrategy::FallbackOnReplace) => "",
             _ => self.update().and_then(|update| update.strategy).map_or("", Into::into),
@@ -297,6 +328,20 @@ impl Change {
 
     pub(super) fn sends_manifest(&self) -> bool {
         matches!(self.action, Action::Create(_) | Action::Update(_) | Action::Replace(_))
+    }
+
+    /// Whether it is a hook that runs to an end.
+    pub(crate) fn is_task(&self) -> bool {
+        self.hook.is_some() && is_task(&self.object)
+    }
+
+    pub(crate) fn is_for_failure(&self) -> bool {
+        self.hook.as_ref().is_some_and(|hook| hook.event == HookEvent::SyncFail)
+    }
+
+    /// How far a state of its object is from what the change waits for.
+    pub(crate) fn readiness(&self, object: &Object, rules: &Rules) -> Readiness {
+        if self.hook.is_some() { Readiness::of_hook(object, rules) } else { Readiness::of(object, rules) }
     }
 
     pub(crate) fn is_delete(&self) -> bool {

@@ -61,7 +61,9 @@ impl Comparer<'_> {
             let compare_locally = |one: &Manifest| {
                 let current = live.get(one.object.id());
                 let desired = self.renderer.render(one, current, &pod_makers);
-                match current.filter(stays).filter(|live| one.is_written() && self.is_proved_unchanged(&desired, live))
+                match current
+                    .filter(stays)
+                    .filter(|live| one.is_written() && one.hook.is_none() && self.is_proved_unchanged(&desired, live))
                 {
                     Some(live) => Comparison::of(self.decide(one, &desired, live, Outcome::Unchanged)),
                     None => Comparison { pending: Some(desired), ..Comparison::default() },
@@ -76,6 +78,12 @@ impl Comparer<'_> {
         let settle = |(one, comparison): (&Manifest, &mut Comparison)| {
             let Some(desired) = &comparison.pending else { return Ok(()) };
             *comparison = match live.get(desired.id()) {
+                Some(live) if one.hook.as_ref().is_some_and(|hook| hook.is_under_way) => {
+                    Comparison::of(Some(Change::new(Action::Await(live.clone()), desired)))
+                }
+                _ if one.hook.as_ref().is_some_and(|hook| hook.is_repeat) => {
+                    Comparison::of(Some(Change::new(Action::Create(Create::default()), desired)))
+                }
                 _ if !one.is_written() => self.external(desired)?,
                 Some(current) if stays(&current) => self.update(one, desired, current)?,
                 terminating => self.create(one, desired, terminating, new_namespaces.contains(desired.namespace()))?,
@@ -245,8 +253,12 @@ impl Comparer<'_> {
                 }
         };
         let action = match (outcome, strategy) {
+            (Outcome::Unchanged, Some(UpdateStrategy::AlwaysReplace)) if one.hook.is_some() => {
+                Action::Replace(update(live.clone()))
+            }
             (Outcome::Unchanged, _)
                 if is_member
+                    && one.hook.is_none()
                     && !is_half_restored
                     && !has_to_claim()
                     && live.identified_version() == Some(desired.api_version()) =>

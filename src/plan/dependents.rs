@@ -42,9 +42,8 @@ const AUTHORS: &[&str] = &[
 pub(super) fn stands_alone(object: &Object, membership: &Membership) -> bool {
     let is_controlled = object.owners().any(|owner| owner.controller);
     // An operator that runs Helm marks what it makes in the same way, and controls it.
-    let is_in_a_release = object.has_annotation("meta.helm.sh/release-name")
-        && object.label("app.kubernetes.io/managed-by") == Some("Helm");
-    // `kubectl create job --from` only starts a CronJob early, and that goes on to trim the Job like any other.
+    let is_in_a_release = object.has_annotation(keys::RELEASE_NAME);
+    // A person who makes a Job from a CronJob only starts that early, and it goes on to trim the Job like any other.
     let is_run_of_its_owner = is_controlled && object.has_annotation("cronjob.kubernetes.io/instantiate");
     object.is_any(kinds::STORAGE)
         || object.is_container()

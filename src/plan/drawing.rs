@@ -33,6 +33,7 @@ impl Plan {
                 Step::Gate(title) => labels.push((name(node), format!("done: {title}"))),
                 Step::Check { .. } => labels.push((name(node), "check for collateral".to_owned())),
                 Step::Restore(_) => labels.push((name(node), "restore owners and field managers".to_owned())),
+                Step::EndHooks(_) => labels.push((name(node), "done: hooks".to_owned())),
                 Step::HandOver => labels.push((name(node), "hand over to the garbage collector".to_owned())),
             }
             edges.extend(graph.neighbors(node).map(|next| (name(node), name(next))).filter(|(from, to)| from != to));

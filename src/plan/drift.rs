@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::compare::Comparison;
 use super::dependents::is_author;
 use super::digest::steady;
+use super::entry::may_be_absent;
 use super::fields::Ownership;
 use super::render::Renderer;
-use super::revision::may_be_absent;
-use super::{Action, Change, Drift, Manifest, Snapshot};
+use super::{Action, Change, Drift, DriftKind, Manifest, Snapshot};
 use crate::diff::Diff;
 use crate::object::{FieldManager, Object};
 
@@ -46,6 +46,11 @@ impl Drifted {
         let ownership = Ownership::of(&update.before, &change.object, rules);
         let changed = ownership.changed_by(|entry| !is_controller(entry), &update.after);
         let unattributed = ownership.unattributed(&steady(&update.before, rules), &steady(&update.after, rules));
+        // All that tells Helm's own fields from defaults is that they are in the manifest.
+        let unattributed = unattributed
+            .into_iter()
+            .filter(|drift| snapshot.app.membership.named.is_none() || drift.kind == DriftKind::Removed)
+            .collect();
         let fields = [changed, ownership.additions(), unattributed].concat();
         (!fields.is_empty()).then(|| {
             let [live, expected] =

@@ -21,6 +21,8 @@ pub(crate) enum Phase {
     Main,
     /// What goes once all else is confirmed gone. The record may go with it, so the lock is no longer renewed.
     Final,
+    /// The hooks that run only if the main phase has failed.
+    Failure,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,8 @@ pub(crate) enum Step {
     Check { roots: Vec<usize>, contents: bool },
     /// Puts back what the write of a change from a backup could not carry.
     Restore(usize),
+    /// Notes that these hooks, which are those of one event, have succeeded, and deletes those whose policy says so.
+    EndHooks(Vec<usize>),
     /// Makes the anchors the owners of all else in the final phase, and of the record.
     HandOver,
 }
@@ -46,7 +50,7 @@ impl Step {
     pub fn change(&self) -> Option<usize> {
         match self {
             Self::ApplyEarly(index) | Self::Apply(index) | Self::Wait(index) => Some(*index),
-            Self::Gate(_) | Self::Check { .. } | Self::Restore(_) | Self::HandOver => None,
+            Self::Gate(_) | Self::Check { .. } | Self::Restore(_) | Self::EndHooks(_) | Self::HandOver => None,
         }
     }
 }
@@ -207,5 +211,6 @@ fn connect(graph: &mut Graph, edges: &[(Node, Node)]) {
 }
 
 pub(super) fn label(change: &Change) -> String {
-    format!("{} {}", change.action.as_str(), change.object)
+    let event = change.hook.as_ref().map(|hook| format!("{} hook: ", hook.event.as_str())).unwrap_or_default();
+    format!("{event}{} {}", change.action.as_str(), change.object)
 }

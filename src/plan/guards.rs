@@ -26,8 +26,13 @@ pub(super) fn refusals(plan: &Plan, request: &Request, selection: &Selection, sn
 }
 
 fn protected(plan: &Plan, selection: &Selection) -> Vec<Refusal> {
-    let declared: HashSet<&ObjectId> =
-        selection.input.iter().filter(|object| is_protected(object)).map(Object::id).collect();
+    let declared: HashSet<&ObjectId> = selection
+        .input
+        .iter()
+        .chain(selection.leaving.iter().filter_map(|object| plan.app.membership.manifest_of(object)))
+        .filter(|object| is_protected(object))
+        .map(Object::id)
+        .collect();
     let offends =
         |change: &&Change| change.deleted().is_some_and(|live| is_protected(live) || declared.contains(live.id()));
     let reclaimed = plan.changes.iter().filter(|change| change.object.is(kinds::PVC)).filter_map(|change| {

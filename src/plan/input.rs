@@ -22,7 +22,7 @@ pub struct Input {
     pub(crate) kinds: Vec<GroupKind>,
     pub(crate) rules: Arc<Rules>,
     /// Gives generated names, so that a deploy that is planned again keeps those that it has shown.
-    pub(crate) seed: u64,
+    seed: u64,
     pub(super) problems: Vec<Problem>,
     pub(super) is_partial_backup: bool,
     pub(super) empty_files: Vec<Arc<str>>,
@@ -68,7 +68,10 @@ pub(crate) struct Recall {
     pub number: u64,
     /// A Secret has its values of then, unless it has a copy. If not, all that is known is what it has now.
     pub knows_values: bool,
-    pub copies: HashMap<ObjectId, ObjectId>,
+    /// A run that kept no revision may have set other values since.
+    pub is_outdated: bool,
+    /// For each Secret the nearest copy, with the revision whose values that holds.
+    pub copies: HashMap<ObjectId, (u64, ObjectId)>,
     /// The version that each versioned object had.
     pub versions: HashMap<ObjectId, u64>,
     /// The revision is compared with the cluster, and not deployed.
@@ -76,6 +79,11 @@ pub(crate) struct Recall {
 }
 
 impl Input {
+    /// With new generated names.
+    pub(crate) fn reseeded(self) -> Self {
+        Self { seed: fastrand::u64(..), ..self }
+    }
+
     pub(super) fn objects(&self) -> Vec<(Object, Origin)> {
         let parse = |(index, (json, origin)): (usize, &(String, Origin))| {
             let mut value: Value = serde_json::from_str(json).unwrap_or_default();

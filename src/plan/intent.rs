@@ -7,15 +7,16 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::entry::Entry;
 use super::normalise::normalise;
 use super::restore::Restore;
-use super::revision::Entry;
-use super::{ChangeOptions, DeleteOptions, DeployOptions, Input, Placement, Recall, secret};
+use super::{ChangeOptions, DeleteOptions, DeployOptions, Hook, Input, Placement, Recall, secret};
 use crate::error::Problem;
 use crate::manifest::Origin;
 use crate::object::json::{put, take};
 use crate::object::{Catalog, Object, ObjectId, is_dns_label, keys, kinds};
 use crate::rules::annotations::{self, Directives};
+use crate::rules::hooks::{HookRule, is_hook};
 use crate::rules::{Rules, Validation};
 use crate::setting::{ALLOW_CLUSTER, ALLOW_NAMESPACE, MAP_NAMESPACE};
 
@@ -27,10 +28,9 @@ pub(crate) enum Request {
 }
 
 impl Request {
-    pub fn deploy_of(mut input: Input, mut options: DeployOptions) -> Self {
+    pub fn deploy_of(input: Input, mut options: DeployOptions) -> Self {
         options.prune = options.prune.filter(|_| !input.is_partial_backup);
-        input.seed = fastrand::u64(..);
-        Self::Deploy(input, Box::new(options))
+        Self::Deploy(input.reseeded(), Box::new(options))
     }
 
     pub fn options(&self) -> &ChangeOptions {
@@ -52,7 +52,15 @@ impl Request {
     }
 
     pub(super) fn recall(&self) -> Option<&Recall> {
-        if let Self::Deploy(input, _) = self { input.recall.as_deref() } else { None }
+        self.input()?.0.recall.as_deref()
+    }
+
+    /// The manifests, and how they are written. Those of a delete are its hooks.
+    pub fn input(&self) -> Option<(&Input, &DeployOptions)> {
+        match self {
+            Self::Deploy(input, options) => Some((input, options)),
+            Self::Delete(options) => options.hooks.as_deref().map(|(input, options)| (input, options)),
+        }
     }
 
     /// Whether the filters let the object through.
@@ -84,7 +92,7 @@ impl<'a> Intent<'a> {
     /// `namespace` is the app's own.
     pub fn new(request: &'a Request, served: &Catalog, namespace: &str, made_by_kapp: bool) -> Self {
         let usual = if made_by_kapp { Validation::Warn } else { Validation::Strict };
-        let validation = request.deploy().and_then(|options| options.validation).unwrap_or(usual);
+        let validation = request.input().and_then(|(_, options)| options.validation).unwrap_or(usual);
         let mut intent = Self {
             request,
             manifests: Vec::new(),
@@ -94,7 +102,7 @@ impl<'a> Intent<'a> {
             warnings: Vec::new(),
             entries: Vec::new(),
         };
-        if let Request::Deploy(input, options) = request {
+        if let Some((input, options)) = request.input() {
             let mut objects = input.objects();
             // The server would quote them, and they may be misplaced values.
             for (secret, origin) in
@@ -112,7 +120,9 @@ impl<'a> Intent<'a> {
             let preparer = Preparer { catalog: &intent.catalog, rules: &input.rules, options, default_namespace };
             intent.problems.clone_from(&input.problems);
             intent.manifests = preparer.prepare(objects, &mut intent.problems);
-            if !options.preview && options.revision_limit > 0 {
+            if (!options.preview && options.revision_limit > 0)
+                || intent.manifests.iter().any(|one| is_hook(&one.object))
+            {
                 intent.entries =
                     intent.manifests.par_iter().map(|one| Entry::of(&one.object, one.restore.is_some())).collect();
             }
@@ -129,6 +139,8 @@ pub(crate) struct Manifest {
     pub directives: Directives,
     /// Set if it comes from a backup.
     pub restore: Option<Arc<Restore>>,
+    /// Set once it is known to run as a hook.
+    pub hook: Option<Hook>,
 }
 
 impl Manifest {
@@ -163,17 +175,24 @@ impl Preparer<'_> {
                 );
                 continue;
             }
-            let next = match Restore::of(object.value())
-                .and_then(|restore| Ok((restore, self.prepare_one(&mut object)?)))
-            {
-                Ok((restore, directives)) => Manifest { object, origin, directives, restore: restore.map(Arc::new) },
-                Err(_) if self.options.excepts(&object) => continue,
-                Err(message) => {
-                    let may_pass = self.catalog.resource_of(&object).is_none();
-                    problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
-                    continue;
-                }
-            };
+            let next =
+                match Restore::of(object.value()).and_then(|restore| Ok((restore, self.prepare_one(&mut object)?))) {
+                    Ok((restore, directives)) => {
+                        Manifest { object, origin, directives, restore: restore.map(Arc::new), hook: None }
+                    }
+                    // A hook that never runs may well be of a kind that the cluster lacks.
+                    Err(_)
+                        if self.options.excepts(&object)
+                            || HookRule::of(&object).is_some_and(|rule| rule.events.is_empty()) =>
+                    {
+                        continue;
+                    }
+                    Err(message) => {
+                        let may_pass = self.catalog.resource_of(&object).is_none();
+                        problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
+                        continue;
+                    }
+                };
             match positions.entry(next.object.id().clone()) {
                 Vacant(position) => {
                     position.insert(wanted.len());

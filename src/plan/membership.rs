@@ -1,10 +1,14 @@
 //! Which objects are an app's.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::object::json::{fingerprint, put};
-use crate::object::{Object, Selector, keys};
+use crate::object::{Object, ObjectId, Selector, keys};
+use crate::rules::hooks::is_hook;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Membership {
@@ -15,6 +19,34 @@ pub(crate) struct Membership {
     is_by_selector: bool,
     /// If records that were copied share the label: all of them, this app's included.
     pub claimants: Vec<Claimant>,
+    /// Set if its members are known by name, as those of a release or of some files are.
+    pub named: Option<Arc<Named>>,
+}
+
+/// The manifests that name an app's members.
+#[derive(Debug, Default)]
+pub(crate) struct Named {
+    pub manifests: HashMap<ObjectId, Object>,
+    /// The namespace and name of the release. `None` for files, which name an object whoever has it.
+    pub release: Option<(String, String)>,
+}
+
+impl Named {
+    fn has(&self, object: &Object) -> bool {
+        let (Some(manifest), Some((namespace, name))) = (self.manifests.get(object.id()), &self.release) else {
+            return self.manifests.contains_key(object.id());
+        };
+        // Helm leaves its hooks unmarked, so only a label of the chart's can show that one is another release's.
+        let is_own_hook = || {
+            is_hook(manifest)
+                && is_hook(object)
+                && ["app.kubernetes.io/instance", "release"].iter().all(|key| manifest.label(key) == object.label(key))
+        };
+        let is_released = object.label(keys::ORPHANED).is_some();
+        let is_an_apps = object.identified_version().is_some() && !is_released;
+        !is_an_apps
+            && object.release().map_or_else(|| !is_released && is_own_hook(), |marks| marks == (namespace, name))
+    }
 }
 
 /// An app whose record names some label.
@@ -31,7 +63,7 @@ impl Membership {
     }
 
     pub fn new(selector: Selector, digest: String) -> Self {
-        Self { selector, digest, is_by_selector: false, claimants: Vec::new() }
+        Self { selector, digest, is_by_selector: false, claimants: Vec::new(), named: None }
     }
 
     pub fn by_selector(selector: Selector) -> Self {
@@ -39,8 +71,28 @@ impl Membership {
         Self { is_by_selector: true, ..Self::new(selector, digest) }
     }
 
+    pub fn by_name(named: Named) -> Self {
+        let digest = named.release.as_ref().map_or(Self::digest_of("files:", ""), |(namespace, name)| {
+            Self::digest_of(namespace, &format!("helm:{name}"))
+        });
+        Self { named: Some(Arc::new(named)), ..Self::new(Selector::equal(keys::MANAGED_BY, "Helm"), digest) }
+    }
+
+    /// The manifest that names this member, if that is how it is known.
+    pub fn manifest_of(&self, object: &Object) -> Option<&Object> {
+        self.named.as_ref()?.manifests.get(object.id())
+    }
+
+    /// Whether a listing of the app has it, although another app may have deployed it.
+    pub fn selects(&self, object: &Object) -> bool {
+        self.named.as_ref().map_or_else(|| self.selector.matches(object), |named| named.has(object))
+    }
+
     /// Has the app's label, as members and the objects that controllers make from them do.
     pub fn is_labelled(&self, object: &Object) -> bool {
+        if let Some(named) = &self.named {
+            return named.has(object);
+        }
         let of_named_app = object.label(keys::APP).is_some() || object.label(keys::IS_APP).is_some();
         self.selector.matches(object)
             && (!of_named_app || self.selector.pins(keys::APP))
@@ -70,7 +122,7 @@ impl Membership {
     }
 
     pub fn is_member(&self, object: &Object) -> bool {
-        self.is_labelled(object) && object.identified_version().is_some()
+        self.is_labelled(object) && (self.named.is_some() || object.identified_version().is_some())
     }
 
     /// A member or the record of some other app.

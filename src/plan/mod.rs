@@ -12,10 +12,13 @@ mod digest;
 mod drawing;
 mod drift;
 mod effects;
+mod entry;
 pub(crate) mod fields;
 pub(crate) mod graph;
 mod group;
 mod guards;
+mod hook_marks;
+mod hooks;
 mod input;
 mod intent;
 mod membership;
@@ -28,6 +31,7 @@ mod preflight;
 mod rebind;
 mod recall;
 mod recheck;
+mod release;
 mod removal;
 mod render;
 pub(crate) mod restore;
@@ -38,6 +42,7 @@ mod secret;
 mod select;
 mod shown;
 mod snapshot;
+mod takeover;
 #[cfg(test)]
 pub(crate) mod tests;
 mod upserts;
@@ -49,20 +54,22 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use change::Timing;
-pub use change::{Action, Adoption, Cause, Change, Create, Delete, Op, Update, Volume, Wait};
+pub use change::{Action, Adoption, Cause, Change, Create, Delete, Hook, Op, Update, Volume, Wait};
 pub use drawing::GraphFormat;
 pub use drift::Drifted;
 pub use fields::{Drift, DriftKind};
 pub(crate) use group::{Group, Home};
+pub(crate) use hook_marks::{HookMarks, Round};
 pub use input::Input;
 pub(crate) use input::Recall;
 pub(crate) use intent::{Intent, Manifest, Request};
-pub(crate) use membership::{Claimant, Membership};
+pub(crate) use membership::{Claimant, Membership, Named};
 pub use options::{
     AllowedScopes, ChangeOptions, DeleteOptions, DeployLogs, DeployOptions, Placement, Preflight, Prune,
 };
 pub(crate) use options::{DEFAULT_TIMEOUT, Target};
 pub(crate) use planner::Planner;
+pub(crate) use release::{Release, ReleaseRevision};
 pub use revision::PastChange;
 pub(crate) use revision::{Content, Draft};
 
@@ -97,6 +104,9 @@ pub struct Plan {
     pub rules: Arc<Rules>,
     /// The fields that people have added to these live objects with kubectl. They stay, unless the plan reverts drift.
     pub additions: Vec<(Object, Drift)>,
+    /// The hooks that are not deployed, with why.
+    pub skipped_hooks: Vec<Kept>,
+    pub(crate) hooks: hooks::Hooks,
     /// The revision that it goes back to, if it is a rollback.
     pub rollback_to: Option<u64>,
     pub(crate) draft: Draft,
@@ -133,6 +143,8 @@ impl Plan {
             warnings: Vec::new(),
             rules: Arc::clone(&app.rules),
             additions: Vec::new(),
+            skipped_hooks: Vec::new(),
+            hooks: hooks::Hooks::default(),
             rollback_to: None,
             draft: Draft::default(),
             caller: None,
@@ -172,6 +184,13 @@ impl Plan {
             (change.position.is_none(), !change.object.has_annotation(VERSIONED), change.position)
         });
         changes
+    }
+
+    /// The runs of hooks, in their order.
+    pub fn hook_runs(&self) -> Vec<(&Change, &Hook)> {
+        let mut runs: Vec<_> = self.changes.iter().filter_map(|change| Some((change, change.hook.as_ref()?))).collect();
+        runs.sort_by_key(|(_, hook)| hook.position);
+        runs
     }
 
     /// What goes because its owner does.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use super::Group;
+use super::{Group, Input};
 use crate::object::Object;
 use crate::rules::annotations::VERSIONED;
 use crate::rules::{Consent, DiffFilter, Filter, UpdateStrategy, Validation};
@@ -36,6 +36,8 @@ pub struct ChangeOptions {
     pub previous_name: Option<String>,
     /// If not empty, the plan may run only if it has one of these digests, or is what an earlier run left of such a plan.
     pub expected_digests: Vec<String>,
+    /// Run the hooks of Helm and Argo CD. If off, they are not deployed either.
+    pub hooks: bool,
     /// The apps that are deployed along with this one.
     pub(crate) group: Group,
 }
@@ -52,13 +54,14 @@ impl Default for ChangeOptions {
             ignore_failing_apis: false,
             previous_name: None,
             expected_digests: Vec::new(),
+            hooks: true,
             group: Group::default(),
         }
     }
 }
 
 /// How to plan a delete.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, derive_more::Debug, Default)]
 #[non_exhaustive]
 pub struct DeleteOptions {
     /// What it has in common with a deploy.
@@ -71,6 +74,9 @@ pub struct DeleteOptions {
     pub with_contents: bool,
     /// A new file that gets the members first, Secret values included, as manifests that a deploy accepts.
     pub backup: Option<PathBuf>,
+    /// The app's delete hooks, and how they are written.
+    #[debug(skip)]
+    pub(crate) hooks: Option<Box<(Input, DeployOptions)>>,
 }
 
 /// Which namespaces the objects go to. The steps apply in the order of the fields.
@@ -160,6 +166,8 @@ pub struct DeployOptions {
     pub check_existing: bool,
     /// Take objects from these apps of the same namespace.
     pub adopt_from: Vec<String>,
+    /// Take over this Helm release of the default namespace, and then hide it from Helm.
+    pub from_helm: Option<String>,
     /// Accept an input without objects, which prunes everything, and prune although one of its files is empty.
     pub allow_empty: bool,
     /// Look for members of every kind, and not only of the recorded ones.
@@ -192,7 +200,7 @@ pub struct DeployOptions {
     pub rollback_on_failure: bool,
     /// Remove the fields that people have added with kubectl.
     pub revert_drift: bool,
-    /// Leave these objects as they are, each written as `kind/name` in any case.
+    /// Leave these objects as they are, each written as `kind/name` or `kind/namespace/name`.
     pub except: Vec<String>,
     /// Set if the input is a stored revision: this one, or the one to go back to.
     pub(crate) recalls: Option<Target>,
@@ -213,6 +221,7 @@ impl Default for DeployOptions {
             adopt: false,
             check_existing: true,
             adopt_from: Vec::new(),
+            from_helm: None,
             allow_empty: false,
             search_all_kinds: false,
             narrow_selectors: None,
@@ -239,16 +248,22 @@ impl Default for DeployOptions {
 }
 
 impl DeployOptions {
-    /// A versioned object may be named with or without its version.
     pub(super) fn excepts(&self, object: &Object) -> bool {
-        let series = |name: &str| {
-            name.rsplit_once("-ver-")
-                .filter(|_| object.has_annotation(VERSIONED))
-                .map_or(name, |(series, _)| series)
-                .to_owned()
-        };
-        let mut named = self.except.iter().filter_map(|entry| entry.split_once('/'));
-        named
-            .any(|(kind, name)| kind.eq_ignore_ascii_case(&object.kind().kind) && series(name) == series(object.name()))
+        self.except.iter().any(|entry| names(entry, object))
     }
+}
+
+/// Whether an entry of [`DeployOptions::except`] means this object. A versioned one may be named without its version.
+pub(super) fn names(entry: &str, object: &Object) -> bool {
+    let series = |name: &str| {
+        name.rsplit_once("-ver-")
+            .filter(|_| object.has_annotation(VERSIONED))
+            .map_or(name, |(series, _)| series)
+            .to_owned()
+    };
+    let Some((kind, rest)) = entry.split_once('/') else { return false };
+    let (namespace, name) = rest.split_once('/').unwrap_or((object.namespace(), rest));
+    kind.eq_ignore_ascii_case(&object.kind().kind)
+        && namespace == object.namespace()
+        && series(name) == series(object.name())
 }

@@ -5,11 +5,15 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::compare::{Comparer, Comparison};
+use super::entry::{fingerprint_of, has_values};
+use super::hooks::{Hooks, Occasion};
 use super::removal::{Removal, Remover};
 use super::render::Renderer;
 use super::select::Selection;
 use super::snapshot::{ask, gather};
-use super::upserts::Upserts;
+use super::takeover;
+use super::upserts::{Upserts, passes_diff_filter};
+use super::versioned::is_version;
 use super::{Answer, Draft, Drifted, Request, backup, drift, recall};
 use super::{
     Change, Intent, Plan, Question, Snapshot, Unplanned, Wait, effects, guards, order, preflight, rebind, volumes,
@@ -17,7 +21,8 @@ use super::{
 use crate::diff::to_yaml;
 use crate::error::{ERRORS_SHOWN, Error, abridged};
 use crate::object::{Inventory, Object, Reach, Survey};
-use crate::rules::misspellings;
+use crate::rules::hooks::{is_delete_hook, is_hook};
+use crate::rules::{Rules, misspellings};
 
 /// Call [`plan`](Self::plan), answer its questions in the snapshot, and call it again, until it has none.
 pub(crate) struct Planner<'a> {
@@ -25,6 +30,7 @@ pub(crate) struct Planner<'a> {
     pub snapshot: Snapshot,
     /// The costly steps are kept from one call to the next.
     selection: Option<Selection>,
+    hooks: Option<Hooks>,
     comparisons: Vec<Comparison>,
 }
 
@@ -32,19 +38,24 @@ impl<'a> Planner<'a> {
     pub fn new(intent: Intent<'a>, mut snapshot: Snapshot) -> Self {
         let taken = intent.request.options().group.taken();
         snapshot.live.retain(|_, object| !taken.contains(object.uid()));
-        Self { intent, snapshot, selection: None, comparisons: Vec::new() }
+        Self { intent, snapshot, selection: None, hooks: None, comparisons: Vec::new() }
     }
 
     pub fn plan(&mut self) -> Result<Plan, Unplanned> {
-        let Self { intent, snapshot, selection, comparisons } = self;
+        let Self { intent, snapshot, selection, hooks, comparisons } = self;
         let selection = match selection {
             Some(selection) => selection,
             None => selection.insert(Selection::of(intent, snapshot)?),
         };
         let request = intent.request;
+        takeover::check(request, selection, snapshot)?;
         snapshot.app.is_being_deleted = request.delete().is_some() && selection.excluded.is_empty();
-        let Upserts { mut changes, warnings, unwritten, checks, mut failed_checks } = match request.deploy() {
-            Some(options) => Upserts::of(intent, options, selection, snapshot, comparisons)?,
+        let hooks = match hooks {
+            Some(hooks) => hooks,
+            None => hooks.insert(choose_hooks(intent, selection, snapshot, comparisons)?),
+        };
+        let Upserts { mut changes, warnings, unwritten, checks, mut failed_checks } = match request.input() {
+            Some((_, options)) => Upserts::of(intent, options, selection, snapshot, comparisons)?,
             None => Upserts::default(),
         };
 
@@ -66,6 +77,7 @@ impl<'a> Planner<'a> {
             Remover::new(request, snapshot, survey, selection, &changes).plan()?;
         changes.extend(removals);
         Error::check(effects::dangling_references(&changes, &selection.manifests, snapshot)?)?;
+        changes.extend(takeover::retirement(request, snapshot));
         changes.extend(rebind::volumes(selection, snapshot)?);
         changes.extend(effects::of_updates(&changes, snapshot)?);
         let volumes = volumes::behind(&changes, snapshot)?;
@@ -81,7 +93,14 @@ impl<'a> Planner<'a> {
             kept,
             refusals,
             volumes,
-            warnings: [consequences, misspelt, warnings].concat(),
+            warnings: [
+                consequences,
+                misspelt,
+                warnings,
+                takeover::warnings(snapshot),
+                unstored_hooks(request, selection, snapshot),
+            ]
+            .concat(),
             unsearched: snapshot.survey.gaps.iter().chain(&survey.gaps).unique().cloned().collect(),
             inventory: snapshot.inventory.clone(),
             addresses: survey
@@ -113,13 +132,15 @@ impl<'a> Planner<'a> {
             }
             plan.rollback_to = request.recall().map(|recall| recall.number);
         }
+        plan.skipped_hooks = std::mem::take(&mut hooks.skipped);
+        plan.hooks = std::mem::take(hooks);
         plan.review = plan.review(&options.expected_digests, selection);
         Ok(plan)
     }
 
     /// In place of a plan: how the cluster differs from the input, which is a revision.
     pub fn drift(&mut self) -> Result<Vec<Drifted>, Unplanned> {
-        let Self { intent, snapshot, selection, comparisons } = self;
+        let Self { intent, snapshot, selection, comparisons, .. } = self;
         let Request::Deploy(input, options) = intent.request else { return Ok(Vec::new()) };
         let selection = match selection {
             Some(selection) => selection,
@@ -159,6 +180,60 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// Whether upgrade hooks run depends on whether anything else changes, so all else is compared first.
+fn choose_hooks(
+    intent: &Intent<'_>,
+    selection: &mut Selection,
+    snapshot: &Snapshot,
+    comparisons: &mut Vec<Comparison>,
+) -> Result<Hooks, Unplanned> {
+    let (request, app) = (intent.request, &snapshot.app);
+    let Some((_, options)) = request.input() else { return Ok(Hooks::default()) };
+    let has_hooks = !selection.hooks.is_empty() && (request.deploy().is_some() || app.is_being_deleted);
+    if has_hooks {
+        Comparer { options, snapshot, selection, renderer: Renderer::new(request, snapshot) }.compare(comparisons)?;
+    }
+    let found = comparisons.iter().filter_map(|comparison| comparison.unlabelled.as_ref());
+    let changes = comparisons.iter().filter_map(|comparison| comparison.change.as_ref());
+    let has_changes = changes.filter(|change| passes_diff_filter(change, options)).any(Change::sends_manifest)
+        || selection.leaving.iter().any(|object| !is_version(object))
+        || app.release.is_some();
+    // What exists already was installed by someone, unless it only holds the rest.
+    let is_new = app.record.as_ref().is_none_or(|record| record.uid().is_empty())
+        && app.release.is_none()
+        && request.deploy().is_some()
+        && snapshot
+            .live
+            .values()
+            .chain(found)
+            .all(|live| live.is_container() || is_hook(live) || Rules::is_provided(live) || live.has_owners());
+    let is_partial = options.prune.is_none() || selection.hooks.iter().any(|one| !request.selects(&one.object));
+    let input = if !has_hooks || request.delete().is_some() { String::new() } else { fingerprint_of(&intent.entries) };
+    let occasion = Occasion { request, snapshot, input, has_changes, is_new, is_partial };
+    let mut hooks = occasion.plan(if has_hooks { &selection.hooks } else { &[] });
+    let runs = std::mem::take(&mut hooks.runs);
+    let kept = takeover::lasting_hooks(&runs, selection, request, snapshot);
+    if !runs.is_empty() || !kept.is_empty() {
+        selection.manifests.extend(kept);
+        selection.add_runs(runs, request, snapshot);
+        comparisons.clear();
+    }
+    Ok(hooks)
+}
+
+/// A warning for each delete hook that the delete will not have.
+fn unstored_hooks(request: &Request, selection: &Selection, snapshot: &Snapshot) -> Vec<String> {
+    let Some(options) = request.deploy() else { return Vec::new() };
+    let warn = |hook: &Object| {
+        let cause = match snapshot.app.record.is_some() && options.revision_limit > 0 {
+            true => has_values(hook).then_some("a revision holds no Secret's values")?,
+            false => "this deploy stores no revision",
+        };
+        Some(format!("the delete hook {hook} is not stored, and will not run: {cause}"))
+    };
+    selection.hooks.iter().map(|one| &one.object).filter(|hook| is_delete_hook(hook)).filter_map(warn).collect()
+}
+
 impl Plan {
     fn note_what_stays(&mut self, snapshot: &Snapshot, selection: &Selection) {
         let deleted: HashSet<&str> = self.changes.iter().filter_map(Change::deleted).map(Object::uid).collect();
@@ -169,7 +244,8 @@ impl Plan {
         let waits: HashMap<&str, Wait> = self.own_changes().map(|change| (change.object.uid(), change.wait)).collect();
         let remains =
             |object: &&Object| self.app.membership.is_member(object) && waits.get(object.uid()) != Some(&Wait::Gone);
-        let written = selection.manifests.iter().filter(|one| one.is_written()).map(|one| &one.object);
+        let written =
+            selection.manifests.iter().chain(&selection.hooks).filter(|one| one.is_written()).map(|one| &one.object);
         let mut unseen = self.inventory.clone();
         unseen.0.retain(|kind, _| self.unsearched.iter().any(|gap| gap.kind == *kind && !gap.forbidden));
         self.inventory_after = Inventory::of(snapshot.live.values().filter(remains).chain(written)).merged(&unseen);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::snapshot::{ask, gather};
 use super::{Action, Change, DeployOptions, Preflight, Question, Snapshot, Unplanned, crd_safety};
 use crate::error::Problem;
-use crate::object::{Catalog, Object, kinds};
+use crate::object::{ApiError, Catalog, Object, kinds};
 use crate::rules::Rules;
 use crate::rules::annotations::Choice;
 use crate::setting::{NAMESPACE, RECORD_LABELS};
@@ -25,7 +25,12 @@ fn missing_rights(change: &Change, snapshot: &Snapshot, catalog: &Catalog) -> Re
     let verbs: &[&'static str] = match change.action {
         Action::Create(_) => &["create"],
         Action::Replace(_) => &["delete", "create"],
-        Action::Update(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => &["update"],
+        Action::Update(_)
+        | Action::Orphan(_)
+        | Action::Detach(_)
+        | Action::Wake
+        | Action::Rebind(_)
+        | Action::Retire => &["update"],
         Action::Delete(_) => &["delete"],
         Action::Skip(_) | Action::Await(_) | Action::Exists | Action::Cascade(_) => &[],
     };
@@ -37,7 +42,8 @@ fn missing_rights(change: &Change, snapshot: &Snapshot, catalog: &Catalog) -> Re
             )
         };
         let is_allowed = may(verb)? || (*verb == "update" && may("patch")?);
-        Ok((!is_allowed).then(|| format!("not permitted to \"{verb}\" {}", resource.plural)))
+        let (group, version, plural) = (&resource.kind.group, &resource.version, &resource.plural);
+        Ok((!is_allowed).then(|| format!("not permitted to \"{verb}\" {group}/{version}, Resource={plural}")))
     };
     Ok(gather(verbs.iter().map(denial))?.into_iter().flatten().collect())
 }
@@ -59,8 +65,17 @@ pub(super) fn run(
     Ok(faults.iter().map(|fault| failed(check, &change.object, fault)).collect())
 }
 
-pub(super) fn failed(check: Preflight, object: &Object, fault: &str) -> Problem {
-    Problem::about(object, format!("preflight check {}: {fault}", <&str>::from(check)))
+/// A role or binding that would grant more than the caller has.
+pub(super) fn escalation(change: &Change, error: &ApiError) -> Problem {
+    let (object, verb) = (&change.object, change.op().as_str());
+    let what = format!("{}, Kind={}", object.api_version(), object.kind().kind);
+    let fault = format!("potential privilege escalation, not permitted to \"{verb}\" {what}: {error}");
+    failed(Preflight::PermissionValidation, object, &fault)
+}
+
+/// Scripts match kapp's words here.
+fn failed(check: Preflight, object: &Object, fault: &str) -> Problem {
+    Problem::about(object, format!("running preflight check \"{}\": {fault}", <&str>::from(check)))
 }
 
 /// What would keep the record from being written.

@@ -91,17 +91,18 @@ impl Plan {
     }
 
     /// Judges a new look at what deleting `roots` would take along. `approved` has the UIDs that the run still deletes.
-    pub(crate) fn recheck(
-        &self,
-        roots: &[&Object],
-        survey: &Survey,
-        mut approved: HashSet<&str>,
-    ) -> Result<(), Surprise> {
+    pub(crate) fn recheck(&self, roots: &[&Object], survey: &Survey, approved: HashSet<&str>) -> Result<(), Surprise> {
         let mut survey = survey.clone();
         survey.objects.retain(|object| {
             self.addresses.get(object.uid()).is_none_or(|seen| seen.namespace() == object.namespace())
         });
-        let survey = &survey;
+        let (survey, mut approved) = (&survey, approved);
+        // What the hooks of a delete make goes with the app, as the plan says.
+        let hooks: HashSet<&ObjectId> = self.hook_runs().into_iter().map(|(change, _)| change.object.id()).collect();
+        let is_made = |object: &&Object| {
+            self.app.is_being_deleted && hooks.contains(object.id()) && object.has_annotation(keys::HOOK_RUN)
+        };
+        approved.extend(survey.objects.iter().filter(is_made).map(Object::uid));
         let is_another_apps = |object: &&Object| self.app.membership.is_another_apps(object);
         let deleted = self.changes.iter().filter_map(Change::deleted).collect_vec();
         // A member that another app has taken is spared by its own step, but not by its Namespace's.
@@ -136,11 +137,19 @@ impl Plan {
         new.map_or(Ok(()), |gap| Err(Surprise::Unsearchable(gap.clone())))
     }
 
+    /// Whether deleting what a hook has made would take more along than its own dependents.
+    pub(crate) fn would_take_more(&self, made: &Object, survey: &Survey) -> bool {
+        self.recheck(&[made], survey, HashSet::from([made.uid()])).is_err()
+    }
+
     /// Where to look for the app's label after a delete, to see that nothing is left.
     pub(crate) fn places_to_verify(&self) -> Inventory {
         let mut places = self.inventory.clone().merged(&Inventory::of(self.dependents().map(|change| &change.object)));
-        let workloads =
-            self.changes.iter().filter_map(Change::deleted).filter(|object| object.pod_template().is_some());
+        let workloads = self
+            .changes
+            .iter()
+            .filter_map(|change| change.deleted().or(change.hook.as_ref().map(|_| &change.object)))
+            .filter(|object| object.pod_template().is_some());
         for (workload, kind) in workloads.cartesian_product([kinds::POD, kinds::REPLICA_SET]) {
             places.add(&kind.into(), workload.namespace());
         }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::carried::keep_injected_authorities;
 use super::fields::fingerprints;
-use super::{LiveObjects, Manifest, Membership, Request, Snapshot};
+use super::{LiveObjects, Manifest, Membership, Release, Request, Snapshot};
 use crate::object::json::{entries, fingerprint, put, text};
 use crate::object::{Object, keys, kinds};
 use crate::rules::annotations::{self, DISABLE_DEFAULT_OWNERSHIP, DISABLE_DEFAULT_SCOPING, DISABLE_SCOPING};
@@ -23,6 +23,7 @@ pub(super) struct Renderer<'a> {
     keeps_narrowed: bool,
     /// The apps of the record's namespace that hand their objects over to this one.
     donors: &'a [String],
+    release: Option<&'a Release>,
     namespace: &'a str,
     now: Timestamp,
 }
@@ -37,6 +38,7 @@ impl<'a> Renderer<'a> {
             narrows: narrows.unwrap_or(app.made_by_kapp),
             keeps_narrowed: narrows != Some(false),
             donors: request.deploy().map_or(&[], |options| &options.adopt_from),
+            release: app.release.as_deref(),
             namespace: &app.namespace,
             now: *now,
         }
@@ -44,6 +46,9 @@ impl<'a> Renderer<'a> {
 
     /// Makes the object a member. It must still have the name from its manifest.
     pub fn stamp(&self, object: &mut Object) {
+        if self.membership.named.is_some() {
+            return;
+        }
         let association = format!("v1.{}", hex::encode(Md5::digest(object.id().key())));
         let identity = object.identity();
         let ours = [self.label, (keys::ASSOCIATION, &association), (keys::APP_DIGEST, &self.membership.digest)];
@@ -78,7 +83,7 @@ impl<'a> Renderer<'a> {
     /// The object to apply.
     pub fn render(&self, wanted: &Manifest, live: Option<&Object>, pod_makers: &[Object]) -> Object {
         let (mut object, live) = (wanted.object.clone(), live.filter(|live| !live.is_terminating()));
-        if !wanted.is_written() {
+        if !wanted.is_written() || self.membership.named.is_some() {
             return object;
         }
         let mut settings = self.nested_labels(&object, live);
@@ -182,6 +187,7 @@ impl<'a> Renderer<'a> {
             let stamp = live.label(keys::APP_DIGEST).or(live.label(keys::ORPHANED_BY));
             self.membership.is_member(live)
                 || self.membership.has_released(live)
+                || self.release.is_some_and(|release| release.membership.is_member(live))
                 || self.donors.iter().any(|name| stamp == Some(&Membership::digest_of(self.namespace, name)))
         };
         let borrowed = live.is(kinds::NAMESPACE) && (live.has_annotation(keys::BORROWED) || !was_ours());

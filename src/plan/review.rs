@@ -107,6 +107,8 @@ impl Plan {
             && self.counted().all(|change| {
                 is_under_way(change)
                     || is_allowed(self.describe(change, true))
+                    || (change.hook.is_some()
+                        && is_allowed(self.line(Action::Create(Create::default()), &change.object)))
                     || (only_repeats(change) && repetition(&change.object).is_some_and(is_allowed))
             })
     }

@@ -9,45 +9,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::entry::{Address, Entry, fingerprint_of, has_values};
 use super::fields::Ownership;
 use super::select::Selection;
 use super::versioned::version_of;
 use super::{Action, Change, Input, Plan, Recall, Snapshot};
-use crate::diff::{Diff, Masker, strip_bookkeeping, strip_nested_labels};
+use crate::diff::{Diff, Masker};
 use crate::error::abridged;
 use crate::manifest::{Document, Origin};
-use crate::object::json::{entries, fingerprint, put, take};
-use crate::object::{GroupKind, Object, ObjectId, keys, kinds};
+use crate::object::json::{entries, fingerprint};
+use crate::object::{Object, ObjectId, keys, kinds};
 use crate::rules::Rules;
-use crate::rules::annotations::{EXISTS, KEEP_ORIGINAL, NOOP, VERSIONED};
+use crate::rules::annotations::KEEP_ORIGINAL;
+use crate::rules::hooks::{is_delete_hook, is_hook, key_of};
 
 /// A summary names this many objects.
 const NAMED: usize = 4;
-
-/// One manifest, in its namespace and without the app's labels.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Entry {
-    #[serde(flatten)]
-    address: Address,
-    /// The version that a versioned object got.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    version: Option<u64>,
-    /// Whether the app lacks nothing when this does not exist.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    may_be_absent: bool,
-    /// JSON, as text: that takes a tenth of the memory, and most readers need only the address.
-    manifest: Arc<str>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Address {
-    api_version: String,
-    kind: String,
-    namespace: String,
-    name: String,
-}
 
 /// One change of the revision's deploy. A create has no sides of its own, since its manifest is at hand.
 #[derive(Serialize, Deserialize)]
@@ -77,65 +54,14 @@ pub struct PastChange {
 }
 
 /// What planning knows of the next revision.
-#[derive(Debug, Default)]
+#[derive(derive_more::Debug, Default)]
+#[debug("Draft")]
 pub(crate) struct Draft {
     /// The manifests that the deploy brings about.
     entries: Vec<Entry>,
     configs: Vec<Value>,
     /// Set if the deploy leaves a part of the app alone: the members of that part.
     untouched: Option<Vec<Object>>,
-}
-
-impl Address {
-    fn of(object: &Object) -> Self {
-        let ObjectId { namespace, name, kind } = object.id().clone();
-        Self { api_version: object.api_version().to_owned(), kind: kind.kind, namespace, name }
-    }
-
-    fn id(&self) -> ObjectId {
-        ObjectId::new(GroupKind::of(&self.api_version, &self.kind), &self.namespace, &self.name)
-    }
-
-    fn to_object(&self) -> Object {
-        let metadata = serde_json::json!({"name": self.name, "namespace": self.namespace});
-        Object::new(serde_json::json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata}))
-    }
-}
-
-impl Entry {
-    /// `has_final_name` says that the name of a versioned object holds its version already.
-    pub(super) fn of(object: &Object, has_final_name: bool) -> Self {
-        let mut object = object.clone();
-        if object.is(kinds::SECRET) && object.value()["data"].is_object() {
-            let keys: Value = entries(&object.value()["data"]).map(|(key, _)| (key, "")).collect();
-            object.edit(|value| put(value, &["data"], keys));
-        }
-        if has_final_name && object.has_annotation(VERSIONED) {
-            object.edit(|value| put(value, &["metadata", "annotations", keys::RESTORE], "{}"));
-        }
-        Self {
-            address: Address::of(&object),
-            version: None,
-            may_be_absent: may_be_absent(&object),
-            manifest: object.value().to_string().into(),
-        }
-    }
-
-    fn live_address(&self) -> Address {
-        let name =
-            self.version.map_or(self.address.name.clone(), |number| format!("{}-ver-{number}", self.address.name));
-        Address { name, ..self.address.clone() }
-    }
-
-    fn object(&self) -> Object {
-        Object::new(serde_json::from_str(&self.manifest).unwrap_or_default())
-    }
-}
-
-pub(super) fn may_be_absent(manifest: &Object) -> bool {
-    manifest.has_annotation(EXISTS)
-        || manifest.has_annotation(NOOP)
-        || (manifest.is(kinds::JOB) && manifest.spec()["ttlSecondsAfterFinished"].is_number())
 }
 
 /// The name that a member has in its manifest.
@@ -153,7 +79,8 @@ impl Draft {
         is_patch: bool,
         snapshot: &Snapshot,
     ) -> Self {
-        let applied: HashSet<&ObjectId> = selection.manifests.iter().map(|one| one.object.id()).collect();
+        let applied: HashSet<&ObjectId> =
+            selection.manifests.iter().chain(&selection.hooks).map(|one| one.object.id()).collect();
         let (count, unwritten): (_, HashSet<_>) = (entries.len(), unwritten.iter().collect());
         entries
             .iter_mut()
@@ -179,11 +106,9 @@ impl Draft {
 
     /// Tells one whole input from another, whatever its order. A part of one has none.
     pub fn fingerprint(&self) -> Option<String> {
-        let mut parts: Vec<String> = self.entries.par_iter().map(|entry| fingerprint(&entry.manifest)).collect();
-        parts.sort();
         self.untouched
             .is_none()
-            .then(|| fingerprint(&format!("{}{}", parts.concat(), Value::from(self.configs.clone()))))
+            .then(|| fingerprint(&format!("{}{}", fingerprint_of(&self.entries), Value::from(self.configs.clone()))))
     }
 
     pub fn is_partial(&self) -> bool {
@@ -194,8 +119,9 @@ impl Draft {
 impl Plan {
     /// The changes that write or delete, as opposed to those that only wait.
     pub(crate) fn writes(&self) -> impl Iterator<Item = &Change> {
-        self.own_changes()
-            .filter(|change| !matches!(change.action, Action::Await(_) | Action::Skip(_) | Action::Exists))
+        self.own_changes().filter(|change| {
+            !matches!(change.action, Action::Await(_) | Action::Skip(_) | Action::Exists) && !change.is_for_failure()
+        })
     }
 
     /// Such as `update deployment/web, create service/web, and 3 more`.
@@ -219,7 +145,7 @@ impl Plan {
         };
         let secrets = self
             .own_changes()
-            .filter(|change| change.object.is(kinds::SECRET))
+            .filter(|change| change.object.is(kinds::SECRET) && !change.is_for_failure())
             .filter(loses_a_value)
             .filter_map(Change::live);
         secrets
@@ -232,10 +158,12 @@ impl Plan {
 }
 
 impl Content {
-    /// What the deploy leaves alone comes from the `earlier` revision, and failing that from the live objects.
-    pub fn of(plan: &Plan, earlier: Option<Self>) -> Self {
+    /// What the deploy leaves alone comes from the `earlier` revision, and failing that from the live objects, unless those
+    /// are what `later_deploys_failed` to finish.
+    pub fn of(plan: &Plan, earlier: Option<Self>, later_deploys_failed: bool) -> Self {
         let (mut entries, mut configs) = (plan.draft.entries.clone(), plan.draft.configs.clone());
         if let Some(untouched) = &plan.draft.untouched {
+            let untouched = if earlier.is_some() && later_deploys_failed { &[] } else { &untouched[..] };
             let earlier = earlier.unwrap_or_default();
             let mut known: HashSet<ObjectId> = entries.iter().map(|entry| entry.address.id()).collect();
             let leaving: HashSet<&ObjectId> = plan.leaving.iter().map(Object::id).collect();
@@ -245,13 +173,18 @@ impl Content {
                     .into_iter()
                     .filter(|entry| !leaving.contains(&entry.live_address().id()) && known.insert(entry.address.id())),
             );
+            // An earlier run of a hook with a generated name is no manifest of its own.
+            let mut series = HashSet::new();
+            entries.retain(|entry| {
+                !entry.may_be_absent
+                    || !entry.manifest.contains("generateName")
+                    || series.insert(key_of(&entry.object()))
+            });
+            known.extend(untouched.iter().filter(|live| is_hook(live)).map(|live| live.id().clone()));
             for live in
                 untouched.iter().filter(|live| !known.contains(live.id()) && !known.contains(&manifest_id(live)))
             {
-                let mut manifest = Ownership::of(live, live, &plan.rules).declared_manifest();
-                take(&mut manifest, &["status"]);
-                strip_nested_labels(&mut manifest);
-                strip_bookkeeping(&mut manifest);
+                let manifest = Ownership::of(live, live, &plan.rules).clean_manifest();
                 entries.push(Entry::of(
                     &Object::new(manifest),
                     !live.has_annotation(KEEP_ORIGINAL) || version_of(live).is_some(),
@@ -285,6 +218,27 @@ impl Content {
         let mut input = Input::from(documents.collect_vec());
         input.recall = Some(Arc::new(Recall { versions, ..recall }));
         input
+    }
+
+    /// Only the delete hooks, and the versioned objects that they may refer to. Also returns the Secrets among those
+    /// hooks, which cannot be made without their values.
+    pub fn delete_hooks(&self, number: u64) -> (Input, Vec<Object>) {
+        let wanted = self
+            .entries
+            .iter()
+            .filter(|entry| entry.version.is_some() || (entry.may_be_absent && is_delete_hook(&entry.object())));
+        let (secrets, entries): (Vec<Entry>, _) =
+            wanted.cloned().partition(|entry| entry.version.is_none() && has_values(&entry.object()));
+        let content = Self { entries, configs: self.configs.clone(), changes: Vec::new() };
+        (
+            content.to_input(Recall { number, is_compared: true, ..Recall::default() }),
+            secrets.iter().map(Entry::object).collect(),
+        )
+    }
+
+    /// For a Helm release, of which only the members' addresses matter.
+    pub fn of_objects(objects: &[Object]) -> Self {
+        Self { entries: objects.iter().map(|object| Entry::of(object, false)).collect(), ..Self::default() }
     }
 
     /// The members that are not among `found`, with only their identity filled in.

@@ -12,11 +12,15 @@ use super::snapshot::gather;
 use super::versioned::{self, Versions};
 use super::{Action, Change, Intent, Manifest, Request, Snapshot, Unplanned, recall};
 use crate::object::{Object, ObjectId, kinds};
+use crate::rules::HookEvent;
 use crate::rules::annotations::{OWNED_FOR_DELETION, VERSIONED};
+use crate::rules::hooks::{HookRule, is_delete_hook, is_hook, is_task, key_of};
 
 pub(super) struct Selection {
     /// With their versions named, and less those that the filters leave out.
     pub manifests: Vec<Manifest>,
+    /// The hooks, whatever the filters say. Those that run join `manifests`.
+    pub hooks: Vec<Manifest>,
     /// The whole input, whatever the filters say.
     pub input: Vec<Object>,
     /// What is pruned, deleted or released.
@@ -44,9 +48,23 @@ impl Selection {
         );
         let (options, live, renderer) = (request.options(), &snapshot.live, Renderer::new(request, snapshot));
         manifests.par_iter_mut().filter(|one| one.is_written()).for_each(|one| renderer.stamp(&mut one.object));
-        let versions =
+        let mut versions =
             versioned::resolve(&mut manifests, snapshot, request, &renderer, |object| request.selects(object))?;
-        let input: Vec<Object> = manifests.iter().map(|one| one.object.clone()).collect();
+        // What a backup has of a hook is restored as it is, unless that would run it.
+        let mut hooks = manifests
+            .extract_if(.., |one| {
+                one.is_written() && is_hook(&one.object) && (one.restore.is_none() || is_task(&one.object))
+            })
+            .collect_vec();
+        if request.delete().is_some() {
+            (manifests, versions.retained) = Default::default();
+            hooks.retain(|one| is_delete_hook(&one.object));
+        }
+        let input: Vec<Object> = manifests
+            .iter()
+            .chain(hooks.iter().filter(|_| request.deploy().is_some()))
+            .map(|one| one.object.clone())
+            .collect();
         let is_retained = |one: &&Manifest| one.restore.as_ref().is_some_and(|restore| restore.rebind);
         let retained_volumes = manifests.iter().filter(is_retained).cloned().collect();
         let siblings = options.group.others(&snapshot.app.membership).cloned().collect();
@@ -55,14 +73,40 @@ impl Selection {
         });
 
         let staying: HashSet<&ObjectId> = input.iter().map(Object::id).chain(&versions.retained).collect();
-        let left =
-            live.values().filter(|object| !staying.contains(object.id()) && is_removable(object, request, snapshot));
+        let left = live.values().filter(|object| {
+            !staying.contains(object.id())
+                && is_removable(object, request, snapshot)
+                && !outlasts_deploys(object, &hooks, request)
+        });
         let (leaving, excluded) = left.sorted_by_key(|object| object.id()).cloned().partition(|object| {
             request.deploy().is_none_or(|deploy| deploy.prune.is_some())
                 && request.selects(object)
                 && options.diff_filter.matches("delete", None, Some(object))
         });
-        Ok(Self { manifests, input, leaving, excluded, versions, retained_volumes, siblings })
+        Ok(Self { manifests, hooks, input, leaving, excluded, versions, retained_volumes, siblings })
+    }
+
+    /// Adds the hooks that run. Each takes the place of what its last run has left.
+    pub fn add_runs(&mut self, runs: Vec<Manifest>, request: &Request, snapshot: &Snapshot) {
+        let fresh = runs
+            .iter()
+            .filter(|one| one.hook.as_ref().is_some_and(|hook| !hook.is_under_way))
+            .map(|one| &one.object)
+            .collect_vec();
+        self.leaving.retain(|object| fresh.iter().all(|run| run.id() != object.id()));
+        let generated = fresh.iter().filter(|run| {
+            run.metadata()["generateName"].is_string()
+                && request.deploy().is_some_and(|options| options.prune.is_some())
+        });
+        let keys: HashSet<String> = generated.map(|run| key_of(run)).collect();
+        let is_outdated = |live: &&Object| {
+            is_hook(live)
+                && keys.contains(&key_of(live))
+                && snapshot.app.membership.is_member(live)
+                && runs.iter().all(|one| one.object.id() != live.id())
+        };
+        self.leaving.extend(snapshot.live.values().filter(is_outdated).cloned());
+        self.manifests.extend(runs);
     }
 
     /// The objects that the app and its group have after these changes: their manifests, and what is live or will be.
@@ -79,6 +123,14 @@ impl Selection {
     }
 }
 
+/// Whether it is a hook's object that no deploy prunes, or only the next run of that hook.
+fn outlasts_deploys(object: &Object, hooks: &[Manifest], request: &Request) -> bool {
+    let Some(rule) = HookRule::of(object).filter(|_| request.deploy().is_some()) else { return false };
+    let is_for_install = rule.has_any(&[HookEvent::PreInstall, HookEvent::PostInstall])
+        && !object.metadata()["generateName"].is_string();
+    is_for_install || !request.options().hooks || hooks.iter().any(|one| key_of(&one.object) == key_of(object))
+}
+
 /// Controllers copy labels, so an object that only has the label goes only if someone has said so.
 fn is_removable(object: &Object, request: &Request, snapshot: &Snapshot) -> bool {
     let (membership, takes_labelled) = (&snapshot.app.membership, request.options().delete_labelled);
@@ -86,7 +138,9 @@ fn is_removable(object: &Object, request: &Request, snapshot: &Snapshot) -> bool
         Some(delete) => !delete.orphan_all && (takes_labelled || object.has_annotation(OWNED_FOR_DELETION)),
         None => takes_labelled && !object.has_owners() && !object.is(kinds::ENDPOINTS),
     };
-    membership.is_member(object) || (membership.is_labelled(object) && is_asked_for())
+    membership.is_member(object)
+        || snapshot.app.is_handed_over(object)
+        || (membership.is_labelled(object) && is_asked_for())
 }
 
 /// Only a custom resource that has nulls needs its CRD. One that cannot be read leaves them to the server.

@@ -14,6 +14,7 @@ impl Change {
     /// Whether running Pods will be replaced.
     pub fn restarts_pods(&self) -> bool {
         match &self.action {
+            Action::Replace(_) if self.hook.is_some() => false,
             Action::Replace(_) => self.object.is_any(kinds::WORKLOADS) || self.object.is(kinds::POD),
             Action::Update(Update { before, after, .. }) => {
                 before.is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET])
@@ -59,7 +60,9 @@ impl Change {
             }
             Action::Delete(_) | Action::Orphan(_) => (Some(&self.object), None),
             Action::Exists => (None, Some(&self.object)),
-            Action::Await(_) | Action::Detach(_) | Action::Rebind(_) | Action::Cascade(_) => return [None, None],
+            Action::Await(_) | Action::Detach(_) | Action::Rebind(_) | Action::Retire | Action::Cascade(_) => {
+                return [None, None];
+            }
         };
         let mut sides = [before, after].map(|object| object.map(|object| visible(object, rules)));
         if let (Some(before), Some(version)) = (&mut sides[0], self.live().and_then(Object::identified_version)) {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Membership;
+use super::{HookMarks, Membership, Release};
 use crate::error::Error;
 use crate::object::kinds::{self, Kind};
 use crate::object::{ApiError, Catalog, Inventory, Object, ObjectId, Reach, Resource, Survey, keys};
@@ -32,6 +32,9 @@ pub(crate) struct AppInfo {
     /// What tells this cluster from others. The first is for a digest; the rest are what a reviewer may have had.
     pub clusters: Vec<String>,
     pub approval: Option<Approval>,
+    pub hooks: HookMarks,
+    /// The Helm release that it is, that it takes over, or, for a delete, that it has taken over.
+    pub release: Option<Arc<Release>>,
 }
 
 /// The reviewed plan that the last run set out to carry out.
@@ -49,6 +52,16 @@ impl AppInfo {
 
     pub fn is_record(&self, object: &Object) -> bool {
         self.record.as_ref().is_some_and(|record| record.id() == object.id())
+    }
+
+    /// Oldest first.
+    pub fn release_records(&self) -> &[Object] {
+        self.release.as_ref().map_or(&[], |release| &release.records)
+    }
+
+    /// Whether it belongs to the release that a deploy takes over.
+    pub fn is_handed_over(&self, object: &Object) -> bool {
+        self.release.as_ref().is_some_and(|release| release.membership.is_member(object))
     }
 
     pub fn is_history(&self, object: &Object) -> bool {
@@ -90,6 +103,8 @@ pub(crate) enum Question {
     List(Arc<Resource>, String),
     /// What is there, whether or not it is the app's?
     Surroundings(Reach),
+    /// Does Helm know the release of this namespace and name?
+    IsRelease(String, String),
     /// Which apps are there?
     Apps,
     /// Who is the caller?

@@ -15,7 +15,7 @@ use crate::error::{Error, Problem};
 use crate::object::{ApiError, Object, ObjectId, Reason, kinds};
 use crate::rules::Validation;
 use crate::rules::annotations::CHANGE_RULE;
-use crate::setting::{ALLOW_EMPTY, INPUT, VALIDATE};
+use crate::setting::{ALLOW_EMPTY, INPUT, NO_HOOKS, VALIDATE};
 
 #[derive(Default)]
 pub(super) struct Upserts {
@@ -38,7 +38,12 @@ impl Upserts {
         comparisons: &mut Vec<Comparison>,
     ) -> Result<Self, Unplanned> {
         let (manifests, checks) = (&selection.manifests, preflight::chosen(options, &snapshot.app.rules)?);
-        if manifests.is_empty() && intent.problems.is_empty() && options.prune.is_some() && !options.allow_empty {
+        if manifests.is_empty()
+            && selection.hooks.is_empty()
+            && intent.problems.is_empty()
+            && options.prune.is_some()
+            && !options.allow_empty
+        {
             return Err(Error::Usage(format!(
                 "Trying to apply empty set of resources will result in deletion of resources on cluster. \
                  Refusing to continue unless {ALLOW_EMPTY} is specified. Check {INPUT} and the filters"
@@ -51,7 +56,8 @@ impl Upserts {
             let found = comparisons.iter().filter_map(|comparison| comparison.unlabelled.as_ref()).collect_vec();
             snapshot.live.extend(found.iter().map(|object| (object.id().clone(), (*object).clone())));
             let adoptions = gather(manifests.iter().map(|one| adoption(one, options, snapshot)))?;
-            let conflicts = adoptions.iter().flatten().filter_map(|adoption| adoption.clone().err()).collect_vec();
+            let conflicts =
+                adoptions.iter().flatten().filter_map(|adoption| adoption.clone().err()).unique().collect_vec();
             if found.is_empty() || !conflicts.is_empty() {
                 break (adoptions, conflicts);
             }
@@ -84,12 +90,8 @@ impl Upserts {
             match &comparison.objection {
                 Some(error) if !fixes.may_overcome(error, &one.object)? => problems
                     .push(Problem { may_pass: !error.is_schema_error(), ..one.problem(explain(error, &one.object)) }),
-                Some(error) if checks_rights && change.is_some() && error.has(Reason::Escalation) => {
-                    upserts.failed_checks.push(preflight::failed(
-                        Preflight::PermissionValidation,
-                        &one.object,
-                        &error.message,
-                    ));
+                Some(error) if checks_rights && error.has(Reason::Escalation) => {
+                    upserts.failed_checks.extend(change.iter().map(|change| preflight::escalation(change, error)));
                 }
                 _ => {}
             }
@@ -112,7 +114,13 @@ impl Upserts {
             }
             upserts.changes.extend(change);
         }
-        problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
+        if intent.request.deploy().is_some() {
+            problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
+        } else {
+            problems
+                .iter_mut()
+                .for_each(|problem| problem.message += &format!(". To delete without hooks, pass {NO_HOOKS}"));
+        }
         Error::check(problems)?;
         if !conflicts.is_empty() {
             return Err(Error::Ownership(conflicts).into());
@@ -134,7 +142,12 @@ fn prunes_first(writes: &[&Change], options: &DeployOptions, selection: &Selecti
 }
 
 fn finish(one: &Manifest, comparison: &Comparison, adoption: Option<Adoption>, position: usize) -> Option<Change> {
-    let mut change = Change { position: Some(position), restore: one.restore.clone(), ..comparison.change.clone()? };
+    let mut change = Change {
+        position: Some(position),
+        restore: one.restore.clone(),
+        hook: one.hook.clone(),
+        ..comparison.change.clone()?
+    };
     let objection = comparison.objection.as_ref().map(ToString::to_string);
     match &mut change.action {
         Action::Create(create) => create.compared_locally = objection,
@@ -146,7 +159,7 @@ fn finish(one: &Manifest, comparison: &Comparison, adoption: Option<Adoption>, p
     Some(change)
 }
 
-fn passes_diff_filter(change: &Change, options: &DeployOptions) -> bool {
+pub(super) fn passes_diff_filter(change: &Change, options: &DeployOptions) -> bool {
     let op = match change.op() {
         Op::Create => "add",
         Op::Noop => "keep",

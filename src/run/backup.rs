@@ -30,8 +30,8 @@ impl Run<'_> {
         let mut contents = Backup::of(self.plan);
         // A member that goes with its owner gets no second look of its own.
         if self.is_survey_stale() {
-            let (selector, places) = (&self.plan.app.membership.selector, contents.places());
-            let current = self.observer().list_labelled(selector, &places, |_| Some(Detail::Full)).await?;
+            let (membership, places) = (&self.plan.app.membership, contents.places());
+            let current = self.observer().list_members(membership, &places, |_| Some(Detail::Full)).await?;
             current.objects.iter().for_each(|object| _ = contents.update(object));
         }
         save(path, &contents.to_string(), false).map_err(failed(path))?;

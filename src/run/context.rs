@@ -1,6 +1,6 @@
 //! What the steps of one run share, and how a write is retried.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -21,7 +21,7 @@ use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Resource};
 use crate::observe::Observer;
 use crate::plan::backup::Backup;
 use crate::plan::{Change, Plan};
-use crate::store::Store;
+use crate::store::{Journal, Store};
 
 /// After this many conflicts an object counts as ever changing, and only its UID guards the write.
 pub(super) const CONFLICTS_TOLERATED: usize = 3;
@@ -104,6 +104,10 @@ pub(crate) struct Run<'a> {
     /// The kinds whose planned version is no longer served.
     pub(super) moved: Mutex<HashMap<GroupKind, Arc<Resource>>>,
     pub(super) backup: Mutex<Option<BackupFile<'a>>>,
+    pub(super) journal: Mutex<Option<Journal>>,
+    /// The tokens of the hooks that have succeeded, and the UIDs of those that have been deleted since.
+    pub(super) succeeded: Mutex<BTreeSet<String>>,
+    pub(super) discarded: Mutex<HashSet<String>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -131,6 +135,9 @@ impl<'a> Run<'a> {
             surveyed: Mutex::new(options.just_planned.then_some(surveyed)),
             moved: Mutex::default(),
             backup: Mutex::default(),
+            journal: Mutex::default(),
+            succeeded: Mutex::default(),
+            discarded: Mutex::default(),
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
         run.prepare_watches();

@@ -3,6 +3,7 @@
 mod backup;
 mod context;
 mod deletion;
+mod hooks;
 mod remove;
 mod schedule;
 mod step;

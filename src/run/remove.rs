@@ -7,7 +7,7 @@ use super::context::{CONFLICTS_TOLERATED, StepError, guard_for};
 use crate::cluster::{DeleteResponse, Guard, Mode};
 use crate::error::Code;
 use crate::object::json::{items, put, text};
-use crate::object::{ApiError, ApiErrorKind, Object, kinds};
+use crate::object::{ApiError, ApiErrorKind, Object, keys, kinds};
 use crate::plan::{Action, Change};
 
 impl Run<'_> {
@@ -77,6 +77,10 @@ impl Run<'_> {
             Action::Orphan(_) => json!({"metadata": {"labels": self.plan.app.membership.release_labels()}}),
             Action::Wake => json!({"spec": {"replicas": 1}}),
             Action::Detach(_) => json!({}),
+            Action::Retire => {
+                let label = self.plan.app.membership.selector.as_pair().map(|(_, value)| value);
+                json!({"metadata": {"labels": {"owner": keys::FIELD_MANAGER, keys::TAKEN_BY: label}}})
+            }
             Action::Rebind(claim) => {
                 json!({"spec": {"claimRef": {"namespace": claim.namespace, "name": claim.name, "uid": null, "resourceVersion": null}}})
             }

@@ -225,8 +225,11 @@ impl<'a, W: Worker> Schedule<'a, W> {
             Step::Wait(index) => format!("waiting on {}", changes[*index].wait.as_str()),
             Step::Check { .. } | Step::Gate(_) => "checking for collateral".to_owned(),
             Step::Restore(index) => format!("restoring the owners and field managers of {}", changes[*index].object),
+            Step::EndHooks(_) => "deleting what hooks have made".to_owned(),
             Step::HandOver => "handing over to the garbage collector".to_owned(),
         };
+        let hook = step.change().and_then(|index| changes[index].hook.as_ref());
+        let doing = hook.map_or(doing, |hook| format!("running the {} hook", hook.event.as_str()));
         Failure { doing, object: step.change().map(|index| changes[index].object.clone()), code, message }
     }
 

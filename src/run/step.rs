@@ -38,6 +38,7 @@ impl Worker for Run<'_> {
                 };
             }
             Step::Check { roots, contents } => self.retry(None, || self.recheck(roots, *contents)).await?,
+            Step::EndHooks(hooks) => Box::pin(self.end_hooks(hooks)).await?,
             Step::Restore(index) => self.retry(None, || self.restore(*index)).await?,
             Step::HandOver => {
                 for (object, anchor) in self.plan.handed_over() {
@@ -50,7 +51,7 @@ impl Worker for Run<'_> {
     }
 
     fn is_settled(&self, index: usize) -> bool {
-        self.change(index).wait == Wait::None || self.progress(index).settled
+        self.change(index).wait == Wait::None || (self.progress(index).settled && !self.change(index).is_task())
     }
 
     fn conclude(&self, index: usize) {
@@ -102,7 +103,12 @@ impl Run<'_> {
             Action::Create(_) | Action::Replace(_) => self.create(index).await,
             Action::Update(_) => self.retry(Some(index), || self.update(index)).await,
             Action::Exists => Box::pin(self.await_existence(index)).await,
-            Action::Delete(_) | Action::Orphan(_) | Action::Detach(_) | Action::Wake | Action::Rebind(_) => {
+            Action::Delete(_)
+            | Action::Orphan(_)
+            | Action::Detach(_)
+            | Action::Wake
+            | Action::Rebind(_)
+            | Action::Retire => {
                 let outcome = self.retry(Some(index), || self.remove(index)).await.map(|()| Finish::Done);
                 if change.timing() == Timing::Anchor { outcome } else { self.forgive_lost_access(index, outcome) }
                     .map(drop)

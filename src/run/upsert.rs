@@ -6,7 +6,7 @@ use super::Run;
 use super::context::{CONFLICTS_TOLERATED, StepError};
 use crate::cluster::{Edit, Mode, Retry};
 use crate::error::Code;
-use crate::object::{ApiError, ApiErrorKind, Object, kinds};
+use crate::object::{ApiError, ApiErrorKind, Object, keys, kinds};
 use crate::plan::{Action, Wait};
 
 /// How long the server may take to honour a CRD or a binding that this run has written.
@@ -21,6 +21,9 @@ impl Run<'_> {
         let change = self.change(index);
         if change.live().is_some() {
             Box::pin(self.make_room(index)).await?;
+        }
+        if change.is_task() && change.hook.as_ref().is_some_and(|hook| hook.is_repeat) {
+            Box::pin(self.retry(Some(index), || self.discard(vec![change]))).await?;
         }
         // A Job that deletes itself leaves no trace of how it ended, so its watch has to be running first.
         if change.object.is(kinds::JOB) && change.wait == Wait::Ready {
@@ -56,6 +59,12 @@ impl Run<'_> {
         let Some(existing) = self.cluster.get(resource, change.object.id()).await? else {
             return Err(ApiError::new(ApiErrorKind::Unavailable, error.message).into());
         };
+        if change.is_task() && existing.annotation(keys::HOOK_RUN) != change.object.annotation(keys::HOOK_RUN) {
+            return Err(StepError::Failed(
+                Code::Blocked,
+                "an earlier run of it is still there: delete that, and run the command again".into(),
+            ));
+        }
         if self.plan.may_overwrite(change, &existing) {
             return Ok(self.write(index, Some(&existing), CONFLICTS_TOLERATED).await?);
         }

@@ -12,6 +12,7 @@ use crate::observe::Observer;
 use crate::plan::cascade::is_being_emptied;
 use crate::plan::graph::Phase;
 use crate::plan::{Plan, Surprise};
+use crate::store::{Basis, Records, release_records};
 
 impl Run<'_> {
     /// With `contents`, it looks inside Namespaces and CRDs even if planning has only just done so.
@@ -57,11 +58,28 @@ impl Run<'_> {
         })
     }
 
+    /// Fails if Helm has stored a new revision of a release that was to be gone.
+    pub async fn verify_release_gone(&self) -> Result<(), Error> {
+        let Basis::Release(name) = &self.store.basis else { return Ok(()) };
+        match release_records(self.cluster, &self.store.namespace, Records::Of(name), Detail::Metadata).await {
+            Ok(left) if left.iter().any(|record| !self.deletions.contains_key(record.uid())) => Err(Error::Overtaken),
+            Err(error) if !error.is_access_error() => {
+                Err(Error::while_doing("Looking for records of the release")(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Fails if members came back, and awaits the dependents that appeared after planning.
     pub async fn verify_gone(&self) -> Result<(), Error> {
         let (plan, places) = (self.plan, self.plan.places_to_verify());
-        let found =
-            self.observer().list_labelled(&plan.app.membership.selector, &places, |_| Some(Detail::Metadata)).await?;
+        let mut found = self.observer().list_members(&plan.app.membership, &places, |_| Some(Detail::Metadata)).await?;
+        let has_lost_its_owner = |object: &Object| {
+            object
+                .owners()
+                .any(|owner| self.deletions.contains_key(owner.uid) || self.discarded.lock().contains(owner.uid))
+        };
+        found.objects.retain(|object| plan.app.membership.selects(object) || has_lost_its_owner(object));
         let gaps = found.gaps.into_iter().filter(|gap| !plan.removes_kind(&gap.kind));
         plan.inventory.tolerate(gaps, false).map_err(Error::Unsearchable)?;
         let failures = plan.remnants(&found.objects);

@@ -33,7 +33,14 @@ impl Run<'_> {
 
     pub(super) async fn wait(&self, index: usize, unblocked: bool) -> Result<Finish, StepError> {
         match self.change(index).wait {
-            Wait::Ready => self.await_ready(index, unblocked).await,
+            Wait::Ready => {
+                let is_settled = self.progress(index).settled;
+                let finish = if is_settled { Finish::Done } else { self.await_ready(index, unblocked).await? };
+                if let Some(hook) = self.change(index).hook.as_ref().filter(|_| self.change(index).is_task()) {
+                    self.note_success(hook, &hook.token).await;
+                }
+                Ok(finish)
+            }
             Wait::Gone => self.await_gone(index).await.map(|()| Finish::Done),
             Wait::None => Ok(Finish::Done),
         }
@@ -48,7 +55,7 @@ impl Run<'_> {
     pub(super) fn readiness_query(&self, object: &Object) -> Result<Query, ApiError> {
         let query = Query::new(&self.resource(object)?, object.namespace(), Detail::Full);
         let membership = &self.plan.app.membership;
-        Ok(if membership.is_labelled(object) {
+        Ok(if membership.is_labelled(object) && membership.named.is_none() {
             query.labelled(&membership.selector)
         } else {
             query.with_field("metadata.name", object.name())
@@ -82,7 +89,7 @@ impl Run<'_> {
             if object.is(kinds::JOB) && object.is_terminating() {
                 return vanished(&written, Some(&object));
             }
-            let mut readiness = Readiness::of(&object, &self.plan.rules);
+            let mut readiness = change.readiness(&object, &self.plan.rules);
             if readiness.state == State::Failed && earlier.as_ref() == Some(&readiness) {
                 readiness = Readiness { state: State::Ongoing, time_limit: Some(OLD_FAILURE_GRACE), ..readiness };
             }
@@ -106,7 +113,7 @@ impl Run<'_> {
     }
 
     pub(super) fn observe(&self, index: usize, object: Object) {
-        let is_ready = Readiness::of(&object, &self.plan.rules).state == State::Ready;
+        let is_ready = self.change(index).readiness(&object, &self.plan.rules).state == State::Ready;
         let mut progress = self.progress(index);
         (progress.settled, progress.seen) = (is_ready, (!is_ready).then_some(object));
     }

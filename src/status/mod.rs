@@ -68,6 +68,20 @@ impl Readiness {
         }
     }
 
+    /// A Job has to complete and a Pod to succeed. Other hooks are only written.
+    pub(crate) fn of_hook(object: &Object, rules: &Rules) -> Self {
+        match Self::of(object, rules) {
+            Self { state: State::Ready, .. } if object.is(kinds::POD) && object.status()["phase"] != "Succeeded" => {
+                Self::ongoing("Running")
+            }
+            Self { state: State::Ready, .. } if idle_state(object) == Some("suspended") => {
+                Self::ongoing("It is suspended")
+            }
+            readiness if object.is_any(&[kinds::JOB, kinds::POD, kinds::CRD]) => readiness,
+            _ => Self::ready(),
+        }
+    }
+
     fn new(state: State, message: impl Into<String>) -> Self {
         Self { state, message: message.into(), unblocks: false, time_limit: None }
     }

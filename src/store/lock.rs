@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::Store;
@@ -56,6 +57,24 @@ pub(crate) struct Lock {
     /// When the last write that renewed it was sent.
     renewed: Instant,
     lease: Lease,
+    journal: Journal,
+    notes: mpsc::UnboundedReceiver<Note>,
+}
+
+/// The token of a hook that has succeeded, and a sender that is dropped once the record has it.
+type Note = (String, oneshot::Sender<()>);
+
+/// The way by which a run gets the success of a hook into the record, which only the lock's holder writes.
+#[derive(Clone)]
+pub(crate) struct Journal(mpsc::UnboundedSender<Note>);
+
+impl Journal {
+    pub async fn note(&self, token: &str) {
+        let (sender, written) = oneshot::channel();
+        // If the write fails, the lock is lost and the run ends before this goes on.
+        let _ = self.0.send((token.to_owned(), sender));
+        let _ = written.await;
+    }
 }
 
 impl Lock {
@@ -65,12 +84,24 @@ impl Lock {
             app.await_unlocked(stored, patience).await?;
         }
         let claim = Claim { holder: app.holder.clone(), id: random_suffix() + &random_suffix(), ..Claim::default() };
-        let mut lock =
-            Self { app: app.clone(), record, claim, renewed: Instant::now(), lease: Lease::until(Instant::now()) };
+        let (sender, notes) = mpsc::unbounded_channel();
+        let mut lock = Self {
+            app: app.clone(),
+            record,
+            claim,
+            renewed: Instant::now(),
+            lease: Lease::until(Instant::now()),
+            journal: Journal(sender),
+            notes,
+        };
         match lock.store(true).await {
             Err(error) if error.code() == Code::Conflict => Err(Error::Overtaken),
             outcome => outcome.map(|()| lock),
         }
+    }
+
+    pub fn journal(&self) -> Journal {
+        self.journal.clone()
     }
 
     /// Does the work while the lock is renewed, with the count of changes that are `done`. While a renewal is late, the
@@ -91,7 +122,13 @@ impl Lock {
     /// Ends only when the lock is lost. Safe to cancel.
     async fn renew(&mut self, done: impl Fn() -> usize) -> Error {
         loop {
-            sleep_until(self.renewed + RENEWAL_INTERVAL).await;
+            let note = tokio::select! {
+                () = sleep_until(self.renewed + RENEWAL_INTERVAL) => None,
+                note = self.notes.recv() => note,
+            };
+            if let (Some((token, _)), Some(round)) = (&note, &mut self.record.hooks.round) {
+                round.done.insert(token.clone());
+            }
             self.record.operation.iter_mut().for_each(|operation| operation.done = done());
             match self.store(true).await {
                 Ok(()) => {}

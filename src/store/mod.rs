@@ -1,5 +1,6 @@
 //! Who an app is and what it remembers: its record, its lock, its history and its revisions.
 
+mod helm;
 mod history;
 mod last_run;
 mod lock;
@@ -7,9 +8,10 @@ mod record;
 mod revision_secrets;
 mod revisions;
 
+pub(crate) use helm::{Records, ReleaseProgress, read_release, release_records};
 pub use history::HistoryEntry;
 pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
-pub(crate) use lock::Lock;
+pub(crate) use lock::{Journal, Lock};
 pub(crate) use record::{Record, RevisionMarks, SUFFIX, config_maps};
 pub(crate) use revision_secrets::Packed;
 pub(crate) use revisions::Revisions;
@@ -20,18 +22,26 @@ use crate::cluster::{Cluster, Detail, Query};
 use crate::error::Error;
 use crate::event::Events;
 use crate::object::{ApiError, Object, ObjectId, Selector, is_dns_label, is_dns_subdomain, keys, kinds};
-use crate::plan::Membership;
+use crate::plan::{Input, Membership};
+
+/// How an app's members are found. Only a named app has a record.
+#[derive(Clone)]
+pub(crate) enum Basis {
+    Named,
+    Label(Selector),
+    Release(String),
+    Files(Input),
+}
 
 /// One app's place in a cluster, and the caller who acts on it.
 #[derive(Clone, derive_more::Display)]
 #[display("'{name}' (namespace: {namespace})")]
 pub(crate) struct Store {
     pub cluster: Cluster,
-    /// Without the record's suffix; or `label:` and the selector.
+    /// Without the record's suffix; or `label:` and the selector; or `helm:` and the release.
     pub name: String,
     pub namespace: String,
-    /// Set for a `label:` app, which has no record.
-    pub selector: Option<Selector>,
+    pub basis: Basis,
     pub events: Events,
     pub cancel: CancellationToken,
     /// How the caller is described to others who wait for the lock.
@@ -40,11 +50,14 @@ pub(crate) struct Store {
 
 impl Store {
     pub fn new(cluster: &Cluster, name: &str, namespace: &str) -> Result<Self, Error> {
-        let selector = name.strip_prefix("label:").map(str::parse).transpose().map_err(Error::Usage)?;
-        let name = name.strip_suffix(SUFFIX).filter(|_| selector.is_none()).unwrap_or(name);
-        if selector.is_none() && !is_dns_subdomain(name) {
+        let (basis, name) = match name.split_once(':') {
+            Some(("label", selector)) => (Basis::Label(selector.parse().map_err(Error::Usage)?), name),
+            Some(("helm", release)) => (Basis::Release(release_name(release)?.to_owned()), name),
+            _ => (Basis::Named, name.strip_suffix(SUFFIX).unwrap_or(name)),
+        };
+        if matches!(basis, Basis::Named) && !is_dns_subdomain(name) {
             return Err(Error::Usage(format!(
-                "'{name}' is not an app name: use lower-case letters, digits, '-' and '.', or label:key=value"
+                "'{name}' is not an app name: use lower-case letters, digits, '-' and '.', or label:key=value, or helm:RELEASE"
             )));
         }
         if !is_dns_label(namespace) {
@@ -56,7 +69,7 @@ impl Store {
             cluster: cluster.clone(),
             name: name.to_owned(),
             namespace: namespace.to_owned(),
-            selector,
+            basis,
             events: Events::default(),
             cancel: CancellationToken::new(),
             holder: format!("process {}", std::process::id()),
@@ -65,11 +78,25 @@ impl Store {
 
     /// Another app, for the same caller.
     pub fn sibling(&self, name: &str, namespace: &str) -> Result<Self, Error> {
-        let Self { name, namespace, selector, .. } = Self::new(&self.cluster, name, namespace)?;
-        if selector.is_some() || self.selector.is_some() {
-            return Err(Error::Usage("A label: app has no record, so it cannot be renamed".into()));
+        let other = Self::new(&self.cluster, name, namespace)?;
+        if let Some(app) = [self, &other].into_iter().find(|app| !app.is_named()) {
+            return Err(Error::Usage(format!("{} has no record, so it cannot be renamed", app.sort())));
         }
-        Ok(Self { name, namespace, ..self.clone() })
+        Ok(Self { name: other.name, namespace: other.namespace, ..self.clone() })
+    }
+
+    pub fn is_named(&self) -> bool {
+        matches!(self.basis, Basis::Named)
+    }
+
+    /// Begins a sentence.
+    pub fn sort(&self) -> &'static str {
+        match self.basis {
+            Basis::Named => "An app",
+            Basis::Label(_) => "A label: app",
+            Basis::Release(_) => "A Helm release",
+            Basis::Files(_) => "A set of files",
+        }
     }
 
     /// The value of the `appctl/app` label.
@@ -83,7 +110,7 @@ impl Store {
 
     /// The record under its long name, else under its short one. A `label:` app has none.
     pub async fn find_record(&self) -> Result<Option<Record>, Error> {
-        if self.selector.is_some() {
+        if !self.is_named() {
             return Ok(None);
         }
         let get = async |name: String| {
@@ -104,9 +131,9 @@ impl Store {
     }
 
     pub fn demand(&self, record: Option<Record>) -> Result<Record, Error> {
-        match &self.selector {
-            Some(_) => Err(Error::Usage("A label: app has no record and no history: name an app".into())),
-            None => record.ok_or_else(|| self.not_found()),
+        match self.is_named() {
+            false => Err(Error::Usage(format!("{} has no record and no history: name an app", self.sort()))),
+            true => record.ok_or_else(|| self.not_found()),
         }
     }
 }
@@ -115,4 +142,11 @@ impl Store {
 pub(crate) async fn all_records(cluster: &Cluster, namespace: &str) -> Result<Vec<Object>, ApiError> {
     let query = Query::new(&config_maps(), namespace, Detail::Full).labelled(&Selector::exists(keys::IS_APP));
     Ok(cluster.list(&query).await?.objects)
+}
+
+pub(crate) fn release_name(name: &str) -> Result<&str, Error> {
+    let malformed = || {
+        Error::Usage(format!("'{name}' is not the name of a Helm release: use lower-case letters, digits, '-' and '.'"))
+    };
+    Some(name).filter(|name| is_dns_subdomain(name) && name.len() <= 63).ok_or_else(malformed)
 }

@@ -12,7 +12,7 @@ use super::{AppChange, LastError, LastOperation, OperationState, Store, Verb};
 use crate::error::Error;
 use crate::object::json::{fingerprint, text};
 use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, Resource, Selector, keys, kinds};
-use crate::plan::{Approval, Membership};
+use crate::plan::{Approval, HookMarks, Membership};
 use crate::rules::Rules;
 use crate::rules::annotations::PROTECT;
 use crate::rules::marks::is_protected;
@@ -76,6 +76,14 @@ struct State {
     #[serde(skip_serializing_if = "Option::is_none")]
     approval: Option<Approval>,
     revisions: RevisionMarks,
+    #[serde(skip_serializing_if = "is_default")]
+    hooks: HookMarks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release_namespace: Option<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What the record says about the revisions. Whoever deploys can write this, with or without a right to Secrets.
@@ -88,6 +96,8 @@ pub(crate) struct RevisionMarks {
     pub successful: Option<u64>,
     /// The target of a rollback that has yet to succeed.
     pub returning_to: Option<u64>,
+    /// The newest revision that was followed by a change which kept none.
+    pub outdated: Option<u64>,
     /// The oldest revision whose Secrets' values are known.
     pub values_from: u64,
     /// Where copies of values may be.
@@ -128,6 +138,9 @@ pub(crate) struct Record {
     pub shares_label: bool,
     pub approval: Option<Approval>,
     pub revisions: RevisionMarks,
+    pub hooks: HookMarks,
+    /// Where the records of a Helm release are that the app has taken over.
+    pub release_namespace: Option<String>,
 }
 
 impl Record {
@@ -195,6 +208,8 @@ impl Record {
             renaming_to: state.renaming_to,
             deleted_owners: state.deleted_owners,
             shares_label: state.shares_label,
+            release_namespace: state.release_namespace,
+            hooks: HookMarks { installing: state.hooks.installing && is_current, ..state.hooks },
             approval: state.approval.filter(|_| is_current && !is_restored),
             revisions: match is_current && !is_restored {
                 true => state.revisions,
@@ -314,6 +329,8 @@ impl Record {
             shares_label: self.shares_label,
             approval: self.approval.clone(),
             revisions: self.revisions.clone(),
+            hooks: self.hooks.clone(),
+            release_namespace: self.release_namespace.clone(),
         };
         let configs = (!self.configs.is_empty()).then(|| json!(self.configs).to_string());
         let mut annotations =

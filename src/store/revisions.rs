@@ -85,23 +85,32 @@ pub(crate) struct Revisions {
     pub all: Vec<Revision>,
     /// The metadata of all their Secrets, and of the copies of previous values.
     pub secrets: Vec<Object>,
-    marks: RevisionMarks,
+    /// The record's, with what the Secrets add to them.
+    pub marks: RevisionMarks,
 }
 
 impl Store {
     pub async fn revisions(&self, record: &Record) -> Result<Revisions, ApiError> {
         let selector = Selector::equal(keys::REVISION_OF, &record.spec.label_value);
-        let namespaces: BTreeSet<&String> = record.revisions.namespaces.iter().chain([&record.id.namespace]).collect();
-        let list = async |namespace: &String| {
-            self.cluster.list(&Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector)).await
+        let known: BTreeSet<&String> = record.revisions.namespaces.iter().chain([&record.id.namespace]).collect();
+        // An earlier release drops the marks when it writes the record, and then copies may be wherever Secrets are.
+        let has_no_marks = record.revisions == RevisionMarks::default();
+        let likely = record.inventory.0.get(&kinds::SECRET.into()).filter(|_| has_no_marks).into_iter().flatten();
+        let list = async |namespace: &String| match self
+            .cluster
+            .list(&Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector))
+            .await
+        {
+            Err(error) if error.is_access_error() && !known.contains(namespace) => Ok(Default::default()),
+            listing => listing,
         };
-        let listings = try_join_all(namespaces.into_iter().map(list).collect_vec()).await?;
+        let listings = try_join_all(known.iter().copied().chain(likely).unique().map(list).collect_vec()).await?;
         // A copy of the record has the same label.
         let is_ours = |secret: &Object| {
             !(record.shares_label || record.is_restored) || secret.owners().all(|owner| owner.name == record.id.name)
         };
         let secrets = listings.into_iter().flat_map(|listing| listing.objects).filter(is_ours).collect_vec();
-        let marks = record.revisions.clone();
+        let mut marks = record.revisions.clone();
         let describe = |head: &Object| {
             let number = head.label(HEAD)?.parse().ok().filter(|_| head.namespace() == record.id.namespace)?;
             let mut revision: Revision =
@@ -113,8 +122,16 @@ impl Store {
             };
             Some(Revision { number, secret: head.name().to_owned(), ..revision })
         };
-        let all =
-            secrets.iter().filter_map(describe).sorted_by_key(|revision| (revision.number, revision.time)).collect();
+        let all = secrets
+            .iter()
+            .filter_map(describe)
+            .sorted_by_key(|revision| (revision.number, revision.time))
+            .collect_vec();
+        if marks.current.is_none() {
+            let succeeded = all.iter().rfind(|revision| revision.outcome == RevisionOutcome::Succeeded);
+            marks.successful = marks.successful.or(succeeded.map(|revision| revision.number));
+            marks.outdated = all.last().map(|revision| revision.number);
+        }
         Ok(Revisions { all, secrets, marks })
     }
 
@@ -130,6 +147,10 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn out_of_date(number: u64) -> String {
+    format!("revision {number} is out of date: a later run changed the app and kept no revision")
 }
 
 impl Revisions {
@@ -156,8 +177,19 @@ impl Revisions {
 
     /// A warning, if the app has changed since its last revision.
     pub fn staleness(&self) -> Option<String> {
-        let last = self.all.last().filter(|_| self.current().is_none())?.number;
-        Some(format!("revision {last} is out of date: a later run changed the app and kept no revision"))
+        self.all.last().filter(|_| self.current().is_none()).map(|last| out_of_date(last.number))
+    }
+
+    /// A warning, if going back to this revision also undoes a change that no revision has.
+    pub fn gap_after(&self, number: u64) -> Option<String> {
+        self.staleness().or(self.marks.outdated.filter(|outdated| *outdated >= number).map(out_of_date))
+    }
+
+    /// The revision that has the rest of the app, for a deploy of a part of it. What a failed deploy has left is no
+    /// part of a successful revision, so then it is the last success.
+    pub fn base(&self) -> Option<&Revision> {
+        let good = self.marks.successful.filter(|number| self.gap_after(*number).is_none());
+        good.and_then(|number| self.get(number)).or(self.current())
     }
 
     pub fn find(&self, target: Target, app: &Store) -> Result<&Revision, Error> {
@@ -171,6 +203,12 @@ impl Revisions {
             (Target::Previous, None) => successful(self.marks.current),
             (Target::LastSuccessful, _) => successful(None),
         };
+        // Nobody sees that plan first.
+        if let Some(gap) =
+            found.filter(|_| target == Target::LastSuccessful).and_then(|found| self.gap_after(found.number))
+        {
+            return Err(Error::Usage(gap));
+        }
         let kept = self.all.iter().map(|revision| revision.number).join(", ");
         found.ok_or_else(|| {
             Error::Usage(match target {
@@ -187,15 +225,16 @@ impl Revisions {
     /// Where the values of this revision's Secrets are: in the first copy that was made since, if any.
     pub fn recall(&self, number: u64) -> Recall {
         let copies =
-            self.copies().filter(|(base, _)| *base >= number).sorted_by_key(|(base, _)| std::cmp::Reverse(*base));
+            self.copies().sorted_by_key(|(base, _)| (*base >= number, std::cmp::Reverse(base.abs_diff(number))));
         let original = |copy: &Object| {
             ObjectId::new(kinds::SECRET, copy.namespace(), copy.annotation(VALUES_OF).unwrap_or_default())
         };
-        let copies = copies.map(|(_, copy)| (original(copy), copy.id().clone())).collect();
+        let copies = copies.map(|(base, copy)| (original(copy), (base, copy.id().clone()))).collect();
         // What a failed deploy wrote was never copied.
         let has_values = self.get(number).is_some_and(|revision| revision.outcome == RevisionOutcome::Succeeded)
             || self.marks.current == Some(number);
-        Recall { number, knows_values: has_values && number >= self.marks.values_from, copies, ..Recall::default() }
+        let knows_values = has_values && number >= self.marks.values_from;
+        Recall { number, knows_values, is_outdated: self.gap_after(number).is_some(), copies, ..Recall::default() }
     }
 
     pub fn is_copy(secret: &Object) -> bool {

@@ -24,6 +24,24 @@ fn an_app_in_format_1_opens_whole() {
 }
 
 #[test]
+fn revisions_in_format_1_open_whole() {
+    let sandbox = Sandbox::private();
+    let kube = sandbox.kube.in_namespace("default");
+    kube.create_as("appctl", include_str!("../../test-fixtures/format-1/revisions.yaml"));
+    let appctl = |args: &str| sandbox.appctl(&format!("{args} -a shop -n default"));
+
+    appctl("history --revision 2")
+        .succeeds()
+        .has_line_with(&["succeeded", "second"])
+        .has_line_with(&["+", "mode: new"]);
+    appctl("drift --diff-exit-status").run().exits_with(2);
+    appctl("rollback -y").succeeds();
+    assert_eq!((kube.data("settings"), kube.password("login")), (json!({"mode": "old"}), "example-old".into()));
+    appctl("delete -y").succeeds().has_line_with(&["pre-delete: configmap/farewell"]);
+    assert_eq!(kube.names("Secret"), [""; 0]);
+}
+
+#[test]
 fn a_backup_of_the_first_release_is_restored() {
     let sandbox = Sandbox::new();
 

@@ -10,6 +10,7 @@ mod deploy;
 mod faults;
 mod formats;
 mod harness;
+mod helm;
 mod install;
 mod kapp;
 mod least_rights;

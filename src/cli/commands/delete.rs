@@ -4,14 +4,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::DeleteOptions;
+use super::deploy;
 use crate::cli::approval::{carry_out, exit_status};
-use crate::cli::exit::Outcome;
-use crate::cli::flags::{AppFlags, ApplyFlags, ChangeFlags};
+use crate::cli::exit::{Exit, Outcome};
+use crate::cli::flags::{ApplyFlags, ChangeFlags, NamespaceFlags};
 use crate::cli::session::Session;
+use crate::manifest::Source;
+use crate::{App, DeleteOptions};
 
 pub const EXAMPLES: &str = "Examples:
   appctl delete -a shop --diff-run
+  appctl delete -a helm:shop
+  appctl delete -f namespace.yaml --diff-run
   appctl delete -a shop --backup shop.yaml
   appctl delete -a shop -y --wake-controllers --force-finalizers-after 5m
 
@@ -19,8 +23,14 @@ pub const EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 pub struct DeleteArgs {
+    /// The app's name, label:key=value, or helm:RELEASE
+    #[arg(short, long, required_unless_present = "file", value_name = "NAME")]
+    app: Option<String>,
+    /// In place of an app, the objects that these manifests name: a file, a folder, a URL, or - for stdin
+    #[arg(short, long, value_delimiter = ',', conflicts_with_all = ["app", "app_namespace", "noop", "prev_app"])]
+    file: Vec<Source>,
     #[command(flatten)]
-    app: AppFlags,
+    place: NamespaceFlags,
     /// First write the app's objects to this new file, from which deploy brings them back
     #[arg(long, value_name = "FILE")]
     backup: Option<PathBuf>,
@@ -38,7 +48,18 @@ pub struct DeleteArgs {
 }
 
 pub async fn run(session: &Session, arguments: &DeleteArgs) -> Outcome {
-    let (app, changes) = (session.app(&arguments.app).await?, &arguments.changes);
+    let (cluster, changes) = (session.connect().await?, &arguments.changes);
+    let app = match &arguments.app {
+        Some(name) => session.app_named(&cluster, name, &arguments.place)?,
+        None => {
+            let documents = deploy::read(session, &arguments.file).await?;
+            if documents.is_empty() {
+                return Err(Exit::usage("The input names no object, so there is nothing to delete: check -f"));
+            }
+            App::of_files(&cluster, documents, &session.namespace(&cluster, &arguments.place))?
+                .with_cancellation(session.cancel.clone())
+        }
+    };
     let mut options = options(session, changes, &changes.apply);
     (options.orphan_all, options.wake_controllers) = (arguments.noop, arguments.wake_controllers);
     (options.backup, options.changes.previous_name) = (arguments.backup.clone(), arguments.prev_app.clone());

@@ -15,7 +15,7 @@ use crate::{App, DeployOptions, Validation};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
-  helm template shop ./chart | appctl deploy -a shop -f - -y
+  helm template shop ./chart --include-crds | appctl deploy -a shop -f - -y
   appctl deploy -a shop -f config/ --diff-run -o markdown
 
 -h shows the usual flags, and --help all of them. A switch is turned off as --flag=false.";
@@ -30,6 +30,9 @@ pub struct DeployArgs {
     /// If the app does not exist, rename this one to it
     #[arg(long, hide_short_help = true, value_name = "NAME")]
     prev_app: Option<String>,
+    /// Take over this Helm release, and then hide it from Helm
+    #[arg(long, value_name = "RELEASE")]
+    from_helm: Option<String>,
     #[command(flatten)]
     input: InputFlags,
     #[command(flatten)]
@@ -147,6 +150,7 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     let namespace = session.namespace(&cluster, &arguments.app.place);
     let mut options = arguments.input.options(session, &arguments.changes, namespace);
     options.changes.previous_name.clone_from(&arguments.prev_app);
+    options.from_helm.clone_from(&arguments.from_helm);
     let documents = read(session, &arguments.file).await?;
     let changes = &arguments.changes;
     let done = carry_out(session, app.clone(), changes, &changes.apply, false, async |app| {

@@ -13,7 +13,7 @@ use crate::{App, DriftReport, Drifted, Error, RevisionOutcome};
 
 #[derive(Args)]
 pub struct DriftArgs {
-    /// The app's name
+    /// The app's name, or helm:RELEASE
     #[arg(short, long, required_unless_present = "all_namespaces", value_name = "NAME")]
     app: Option<String>,
     /// Look at every app of every namespace

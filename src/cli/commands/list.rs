@@ -9,7 +9,7 @@ use crate::cli::exit::Outcome;
 use crate::cli::flags::{AgeAndLabelFlags, NamespaceFlags};
 use crate::cli::output::{Column, Table, age};
 use crate::cli::session::Session;
-use crate::{App, AppSummary, OperationState};
+use crate::{App, AppSummary, OperationState, ReleaseSummary};
 
 #[derive(Args)]
 pub struct ListArgs {
@@ -18,6 +18,9 @@ pub struct ListArgs {
     /// List the apps of all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// List Helm releases in place of apps
+    #[arg(long)]
+    helm: bool,
     #[command(flatten)]
     filter: AgeAndLabelFlags,
 }
@@ -25,6 +28,11 @@ pub struct ListArgs {
 pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
     let (ui, cluster) = (&session.ui, session.connect().await?);
     let namespace = (!arguments.all_namespaces).then(|| session.record_namespace(&cluster, &arguments.place));
+    if arguments.helm {
+        let mut releases = session.interruptible(App::list_releases(&cluster, namespace.as_deref())).await?;
+        releases.retain(|release| arguments.filter.tests().matches(&release.record));
+        return show_releases(session, &releases, arguments.all_namespaces);
+    }
     let mut apps = session.interruptible(App::list(&cluster, namespace.as_deref())).await?;
     let filter = arguments.filter.tests();
     apps.retain(|app| filter.matches(&app.record));
@@ -61,6 +69,41 @@ pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
         ui.line(&lines);
     }
     Ok(())
+}
+
+fn show_releases(session: &Session, releases: &[ReleaseSummary], all_namespaces: bool) -> Outcome {
+    session.ui.document("ReleaseList", || {
+        let describe = |ReleaseSummary { name, revision, status, record }: &ReleaseSummary| {
+            json!({"name": name, "namespace": record.namespace(), "revision": revision, "status": status, "updated": record.created()})
+        };
+        json!({"releases": releases.iter().map(describe).collect::<Value>()})
+    });
+    let row = |ReleaseSummary { name, revision, status, record }: &ReleaseSummary| {
+        (
+            Style::new(),
+            vec![
+                record.namespace().to_owned(),
+                format!("helm:{name}"),
+                revision.to_string(),
+                status.clone(),
+                age(record.created()),
+            ],
+        )
+    };
+    let columns = vec![
+        Column::NAMESPACE.hidden(!all_namespaces),
+        Column::NAME,
+        Column::new("revision", "Revision"),
+        Column::new("status", "Status"),
+        Column::AGE,
+    ];
+    session.ui.table(Table {
+        title: "Helm releases".to_owned(),
+        content: "releases",
+        columns,
+        rows: releases.iter().map(row).collect(),
+        ..Table::default()
+    })
 }
 
 fn row(app: &AppSummary) -> (Style, Vec<String>) {

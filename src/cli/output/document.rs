@@ -53,6 +53,7 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
         "warnings": plan.warnings,
         "addedByHand": plan.additions.iter().map(|(live, field)| json!({"object": object(live), "field": drift(field)})).collect::<Value>(),
         "rollbackTo": plan.rollback_to,
+        "skippedHooks": plan.skipped_hooks.iter().map(|hook| json!({"object": object(&hook.object), "reason": hook.reason})).collect::<Value>(),
     })
 }
 
@@ -69,6 +70,7 @@ fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
         "comparedLocally": change.compared_locally().is_some(),
         "restartsPods": change.restarts_pods(),
         "adoptedFrom": adopted_from,
+        "hook": change.hook.as_ref().map(|hook| json!({"event": hook.event, "position": hook.position, "deletedOnSuccess": hook.goes_on_success, "deletedOnFailure": hook.goes_on_failure})),
         "drift": change.drift(&plan.rules).iter().map(drift).collect::<Value>(),
         "volume": volume(change, plan),
     })

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::error::abridged;
 use crate::object::{Gap, Object};
-use crate::plan::{Action, Adoption, Change, Plan, Volume};
+use crate::plan::{Action, Adoption, Change, Hook, Plan, Volume};
 use crate::status::idle_state;
 
 /// A section that only informs is cut to this many entries. One that says what is destroyed never is.
@@ -42,6 +42,11 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
         .filter_map(|change| Some(format!("{}: {}", change.object, describe_volume(plan.volume(change)?))));
     let sections = [
         ("Take note", brief(marks.collect())),
+        ("Hooks, in the order in which they run", plan.hook_runs().into_iter().map(describe_hook).collect()),
+        (
+            "Hooks that are not deployed",
+            brief(plan.skipped_hooks.iter().map(|hook| format!("{}: {}", hook.object, hook.reason)).collect()),
+        ),
         ("Goes with its owner", by_root(plan.dependents())),
         ("Collateral, which is not the app's", by_root(plan.collateral())),
         ("Volumes", volumes.collect()),
@@ -53,6 +58,7 @@ pub fn sections(plan: &Plan, is_brief: bool) -> Vec<Section> {
 
 fn marks(change: &Change, plan: &Plan) -> Vec<String> {
     let action = match change.action {
+        _ if change.hook.is_some() => None,
         Action::Replace(_) => Some("replace: it is deleted, and created again"),
         Action::Update(_) if change.compared_locally().is_some() && !change.strategy().is_empty() => Some(
             "a deploy that can check it with the server deletes and creates it, if the change touches an immutable field",
@@ -68,6 +74,11 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
         Action::Wake => Some("wake: it is scaled from 0 to 1 first, to clear finalizers"),
         _ => None,
     };
+    let retirement = matches!(change.action, Action::Retire).then(|| {
+        let (record, kind) = (&change.object, change.object.kind().kind.to_lowercase());
+        let selector = format!("owner=appctl,name={}", record.label("name").unwrap_or_default());
+        format!("retire: at the end it is hidden from Helm, and goes with the app. To undo that: kubectl label {kind} -n {} -l {selector} owner=helm --overwrite", record.namespace())
+    });
     let adoption = change.adoption().map(|adoption| match adoption {
         Adoption::Unowned => "adopt: it exists, and belongs to no app".to_owned(),
         Adoption::FromApp(app) => format!("adopt: it is taken from {app}"),
@@ -76,7 +87,7 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
         change.drift(&plan.rules).into_iter().map(|drift| format!("{} was changed by {}", drift.path, drift.manager));
     let restart = change.restarts_pods().then_some("restarts Pods");
     let idle = idle_state(&change.object)
-        .filter(|_| change.has_manifest())
+        .filter(|_| change.has_manifest() && change.hook.is_none())
         .map(|state| format!("it is {state}, so it is not awaited"));
     let policy = change.new_reclaim_policy().map(|(old, new)| {
         let fate = if new == "Retain" { "stays" } else { "is destroyed" };
@@ -86,11 +97,32 @@ fn marks(change: &Change, plan: &Plan) -> Vec<String> {
         .into_iter()
         .chain(restart)
         .map(str::to_owned)
+        .chain(retirement)
         .chain(idle)
         .chain(policy)
         .chain(adoption)
         .chain(drift)
         .collect()
+}
+
+fn describe_hook((change, hook): (&Change, &Hook)) -> String {
+    let start = match change.action {
+        Action::Replace(_) => Some("the one that exists is deleted first"),
+        Action::Await(_) => Some("an earlier run has started it"),
+        _ => None,
+    };
+    let end = match (hook.goes_on_success, hook.goes_on_failure) {
+        (true, true) => Some("it is deleted afterwards"),
+        (true, false) => Some("it is deleted if it succeeds"),
+        (false, true) => Some("it is deleted if it fails"),
+        (false, false) => None,
+    };
+    format!(
+        "{}: {}{}",
+        hook.event.as_str(),
+        change.object,
+        start.into_iter().chain(end).map(|remark| format!("; {remark}")).join("")
+    )
 }
 
 /// A line for each root, with the count of each kind that it takes along.

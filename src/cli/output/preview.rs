@@ -18,7 +18,6 @@ const DEPENDENT_ROWS: usize = 100;
 
 pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
     let (plan, app) = (operation.plan(), operation.app());
-    plan.warnings.iter().for_each(|warning| ui.warn(warning));
     ui.document("Plan", || document::plan(operation, flags.options()));
     if let Some(format) = flags.graph {
         ui.artifact(&printable(&plan.draw(format)));
@@ -26,7 +25,11 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
         ui.artifact(&printable(&markdown::plan(operation, flags.options())));
     }
     if operation.finds_nothing() {
-        ui.line(&format!("App {app} does not exist"));
+        ui.line(&if operation.is_of_files() {
+            "None of these objects exists".to_owned()
+        } else {
+            format!("App {app} does not exist")
+        });
     } else {
         if operation.is_partial_delete() {
             ui.line(&format!("App {app} will not be fully deleted because some resources are excluded by filters"));

@@ -26,6 +26,8 @@ pub struct Progress {
     has_written: AtomicBool,
     time_zone: std::sync::LazyLock<TimeZone>,
     display: Mutex<Option<Display>>,
+    /// The warnings that wait for the first writes.
+    held: Mutex<Vec<String>>,
 }
 
 struct Display {
@@ -41,6 +43,7 @@ impl Progress {
             has_written: false.into(),
             time_zone: std::sync::LazyLock::new(TimeZone::system),
             display: Mutex::default(),
+            held: Mutex::default(),
         })
     }
 
@@ -49,11 +52,23 @@ impl Progress {
         Arc::new(move |event| progress.show(event))
     }
 
+    pub fn warn_of(&self, warnings: &[String], can_wait: bool) {
+        *self.held.lock() = warnings.to_vec();
+        if self.is_live || !can_wait {
+            self.show_held();
+        }
+    }
+
+    fn show_held(&self) {
+        self.held.lock().drain(..).for_each(|warning| self.ui.warn(&warning));
+    }
+
     /// Takes the live display off the screen. Returns whether any change has been written.
     pub fn clear(&self) -> bool {
         if let Some(display) = self.display.lock().take() {
             display.bar.finish_and_clear();
         }
+        self.show_held();
         self.has_written.load(Ordering::Relaxed)
     }
 
@@ -99,7 +114,10 @@ impl Progress {
                 self.ui
                     .notice(&format!("Wrote the backup {path}. It holds Secret values; volume contents are not in it"))
             }
-            Event::Applying(count, tally) => banner(format!("applying {count} changes"), tally),
+            Event::Applying(count, tally) => {
+                banner(format!("applying {count} changes"), tally);
+                self.show_held();
+            }
             Event::Awaiting(count, tally) => banner(format!("waiting on {count} changes"), tally),
             Event::Applied(change) => self.say(&format!("{} {}", change.op().as_str(), change.object), &plain),
             Event::Retrying(change, reason) => {

@@ -121,6 +121,8 @@ fn undeclared(
                 continue;
             }
             Member::Field("status") if at.1.is_empty() => continue,
+            // A count is scaling, whichever command set it.
+            Member::Field("replicas") if at.1 == "spec" => continue,
             Member::Field(name) => (at.0.key(name), inner.is_array() || FREE_FORM.contains(&name)),
             _ => (at.0.index(items(value).iter().position(|element| member.is(element)).unwrap_or_default()), false),
         };

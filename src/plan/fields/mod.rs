@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub(super) use self::by_hand::fingerprints;
 pub use self::drift::{Drift, DriftKind};
 use super::normalise::normalise;
-use crate::diff::visible;
+use crate::diff::{strip_bookkeeping, strip_nested_labels, visible};
 use crate::object::json::{entries, put, take};
 use crate::object::{FieldManager, Object, keys, kinds};
 use crate::rules::{Location, Rules, marks};
@@ -93,8 +93,9 @@ impl<'a> Ownership<'a> {
         let copies: &[&str] =
             if only_kapp { &[keys::KAPP_ORIGINAL] } else { &[keys::KAPP_ORIGINAL, keys::KUBECTL_ORIGINAL] };
         let copy = copies.iter().copied().find(wrote).and_then(|annotation| self.manifest_copy(annotation, rules));
-        let is_deploy_tool =
-            ["helm", "kubectl", "kubectl-create"].contains(&entry.manager.as_str()) || wrote(&keys::IDENTITY);
+        let is_deploy_tool = ["helm", "kubectl", "kubectl-create"].contains(&entry.manager.as_str())
+            || wrote(&keys::IDENTITY)
+            || wrote(&keys::RELEASE_NAME);
         let is_adopted = !wrote(&keys::IDENTITY) && !wrote(&keys::KAPP_ORIGINAL);
         let mut declared = if let Some(copy) = &copy {
             self.same_input = visible(copy, rules) == visible(self.desired, rules);
@@ -268,6 +269,15 @@ impl<'a> Ownership<'a> {
             put(&mut patch, &["metadata", "managedFields"], self.entries());
         }
         (!patch.is_null()).then_some(patch)
+    }
+
+    /// The declared manifest, without what deploy tools have added to it.
+    pub fn clean_manifest(&self) -> Value {
+        let mut manifest = self.declared_manifest();
+        take(&mut manifest, &["status"]);
+        strip_nested_labels(&mut manifest);
+        strip_bookkeeping(&mut manifest);
+        manifest
     }
 
     /// The manifest that the live object was last deployed from, as far as its fields tell.

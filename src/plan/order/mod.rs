@@ -1,5 +1,6 @@
 //! Which change waits for which.
 
+mod hooks;
 mod removals;
 mod tiers;
 mod upserts;
@@ -22,7 +23,17 @@ pub(super) fn order(plan: &mut Plan, prune: Prune, wait: bool) -> Result<(), Err
     let goes_last = |change: &Change| {
         change.is_last() || (change.is_cascade() && root_uid(change).is_some_and(|uid| last_roots.contains(&uid)))
     };
-    let (last, main): (Vec<usize>, Vec<usize>) = (0..changes.len()).partition(|index| goes_last(&changes[*index]));
+    let on_failure = changes
+        .iter()
+        .filter(|change| change.is_for_failure())
+        .filter_map(Change::deleted)
+        .map(Object::uid)
+        .collect::<Vec<_>>();
+    let is_for_failure =
+        |change: &Change| change.is_for_failure() || root_uid(change).is_some_and(|uid| on_failure.contains(&uid));
+    let (failure, usual): (Vec<usize>, Vec<usize>) =
+        (0..changes.len()).partition(|index| is_for_failure(&changes[*index]));
+    let (last, main): (Vec<usize>, Vec<usize>) = usual.into_iter().partition(|index| goes_last(&changes[*index]));
     let mut orderer = Orderer { changes, included: Vec::new(), builder: Builder::new(changes) };
 
     // The Namespace has the app's label, by which a second run finds it if this one dies before it has a record.
@@ -36,6 +47,8 @@ pub(super) fn order(plan: &mut Plan, prune: Prune, wait: bool) -> Result<(), Err
     }
     orderer.begin(Phase::Main, main);
     orderer.follow_change_rules(&plan.rules)?;
+    let end_of_hooks = orderer.order_hooks();
+    orderer.order_retirement(&end_of_hooks);
     orderer.tie_cascades();
     orderer.retain_first(&plan.volumes);
     orderer.order_prune(prune);
@@ -44,12 +57,15 @@ pub(super) fn order(plan: &mut Plan, prune: Prune, wait: bool) -> Result<(), Err
     orderer.order_webhooks();
     orderer.order_deletes(&plan.unsearched);
     orderer.begin(Phase::Final, last);
-    orderer.order_final(!plan.handed_over().is_empty());
+    orderer.order_final(!plan.handed_over().is_empty(), plan.app.release_records());
+    orderer.begin(Phase::Failure, failure);
+    orderer.chain_hooks(|_| true);
+    orderer.tie_cascades();
     plan.graph = orderer.builder.finish().map_err(Error::Cycle)?;
 
     let needed = awaited_by_others(&plan.graph, changes);
     for (index, change) in plan.changes.iter_mut().enumerate() {
-        let is_wanted = if change.is_cascade() { plan.awaits_dependents } else { wait };
+        let is_wanted = if change.is_cascade() { plan.awaits_dependents } else { wait || change.hook.is_some() };
         if !is_wanted && !needed.contains(&index) && !matches!(change.action, Action::Wake) {
             change.wait = Wait::None;
         }
@@ -91,6 +107,7 @@ impl Orderer<'_> {
     fn follow_change_rules(&mut self, rules: &Rules) -> Result<(), Problem> {
         let ordered = self.select(|change| {
             is_write(change)
+                || change.hook.is_some()
                 || (change.side() == Side::Delete && change.cause().is_none() && change.detached_owners().is_empty())
         });
         let mut by_rule: Vec<(ChangeRule, Vec<usize>)> = Vec::new();
@@ -129,8 +146,9 @@ impl Orderer<'_> {
     }
 }
 
+/// Hooks have an order of their own.
 fn is_write(change: &Change) -> bool {
-    change.sends_manifest() || matches!(change.action, Action::Exists)
+    change.hook.is_none() && (change.sends_manifest() || matches!(change.action, Action::Exists))
 }
 
 fn root_uid(change: &Change) -> Option<&str> {

@@ -5,22 +5,39 @@ use std::collections::{HashMap, HashSet};
 use super::tiers::{self, Tier};
 use super::{Orderer, is_write, root_uid};
 use crate::object::{Gap, Object, kinds};
-use crate::plan::graph::{Step, Strength};
+use crate::plan::graph::{Node, Step, Strength};
 use crate::plan::{Action, Change, Prune, Timing, Volume};
 use crate::rules::annotations::DISABLE_DEFAULT_ORDER;
 
 impl Orderer<'_> {
     /// A last look for collateral, then the hand-over, then the anchors, and then whatever the caller can still reach.
-    pub(super) fn order_final(&mut self, hands_over: bool) {
+    pub(super) fn order_final(&mut self, hands_over: bool, records: &[Object]) {
         self.tie_cascades();
         let last = self.select(Change::is_last);
-        let check = self.builder.check(last.clone(), true, &last);
+        let roots = self.select(|change| change.is_last() && !records.contains(&change.object));
+        let check = self.builder.check(roots, true, &last);
+        // The newest record of a release says how far its delete has come.
+        let newest = self.select(|change| records.last() == Some(&change.object));
+        let older = self.select(|change| records.iter().rev().skip(1).any(|record| *record == change.object));
+        self.builder.order(&older, &newest, Strength::Preferred, "");
         let [anchors, rest] = [Timing::Anchor, Timing::Last]
             .map(|timing| self.builder.applies(&self.select(|change| change.timing() == timing)));
         let hand_over: Vec<_> = hands_over.then(|| self.builder.add(Step::HandOver)).into_iter().collect();
         self.builder.link(&check, &hand_over, Strength::Required, "");
         self.builder.link(&hand_over, &anchors, Strength::Required, "");
         self.builder.link(&anchors, &rest, Strength::Required, "the caller's access");
+    }
+
+    /// Helm keeps a release until all else has succeeded, so that it is still a way back if the takeover fails.
+    pub(super) fn order_retirement(&mut self, end_of_hooks: &[Node]) {
+        let records = self.select(|change| matches!(change.action, Action::Retire));
+        let others = self.select(|change| !change.is_cascade() && !matches!(change.action, Action::Retire));
+        self.builder.link(
+            &[&self.builder.waits(&others), end_of_hooks].concat(),
+            &self.builder.applies(&records),
+            Strength::Required,
+            "the takeover",
+        );
     }
 
     /// These changes, and the dependents that need no other deletion in order to go.
@@ -76,8 +93,9 @@ impl Orderer<'_> {
     }
 
     pub(super) fn order_prune(&mut self, prune: Prune) {
-        let upserts =
-            self.select(|change| is_write(change) || matches!(change.action, Action::Await(_) | Action::Skip(_)));
+        let upserts = self.select(|change| {
+            is_write(change) || (change.hook.is_none() && matches!(change.action, Action::Await(_) | Action::Skip(_)))
+        });
         let removals = self.select(|change| {
             matches!(change.action, Action::Delete(_) | Action::Orphan(_)) && change.detached_owners().is_empty()
         });
@@ -92,7 +110,11 @@ impl Orderer<'_> {
             indices.iter().copied().filter(|index| destroys(&self.changes[*index])).collect::<Vec<_>>()
         };
         let first = [destroying(&early), self.select(|change| matches!(change.action, Action::Replace(_)))].concat();
-        let guarded = if upserts.is_empty() { self.included.clone() } else { first.clone() };
+        let guarded = if upserts.is_empty() && self.select(|change| change.hook.is_some()).is_empty() {
+            self.included.clone()
+        } else {
+            first.clone()
+        };
         self.builder.check(first, false, &guarded);
         let check = self.builder.check(destroying(&late), false, &late);
         let after_upserts = [check, self.builder.applies(&late)].concat();

@@ -31,7 +31,9 @@ impl Orderer<'_> {
             by_namespace.entry(self.changes[index].object.namespace()).or_default().push(index);
             by_kind.entry(self.changes[index].object.kind()).or_insert_with(Vec::new).push(index);
         }
-        for index in self.select(|change| change.side() == Side::Upsert && change.object.is_container()) {
+        for index in
+            self.select(|change| change.hook.is_none() && change.side() == Side::Upsert && change.object.is_container())
+        {
             let container = &self.changes[index].object;
             let contents =
                 container.defined_kind().map_or(by_namespace.get(container.name()), |kind| by_kind.get(&kind));
@@ -76,14 +78,16 @@ impl Orderer<'_> {
     /// A new webhook or APIService follows what it could block. It need not be ready first, because
     /// a backend often cannot start before it finds its own configuration.
     pub(super) fn order_webhooks(&mut self) {
-        let is_hook = |object: &Object| object.is_any(kinds::WEBHOOKS) || object.is(kinds::API_SERVICE);
+        let is_extension = |object: &Object| object.is_any(kinds::WEBHOOKS) || object.is(kinds::API_SERVICE);
         let hooks = self.select(|change| {
-            matches!(change.action, Action::Create(_))
-                && is_hook(&change.object)
+            is_write(change)
+                && matches!(change.action, Action::Create(_))
+                && is_extension(&change.object)
                 && !change.object.has_annotation(DISABLE_DEFAULT_ORDER)
         });
-        let others = self
-            .select(|change| is_write(change) && !matches!(change.action, Action::Exists) && !is_hook(&change.object));
+        let others = self.select(|change| {
+            is_write(change) && !matches!(change.action, Action::Exists) && !is_extension(&change.object)
+        });
         let (written, writes) = (self.builder.applies(&others), self.builder.applies(&hooks));
         self.builder.link(&written, &writes, Strength::Preferred, "writing the backends");
         // One that guards Pods would keep its own backend from being created.

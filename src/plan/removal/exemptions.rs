@@ -44,11 +44,28 @@ impl<'a> Remover<'a> {
             }
             annotations::collateral(target)?;
             let is_system = target.is(kinds::NAMESPACE) && SYSTEM_NAMESPACES.contains(&target.name());
-            let reason_on = |occasion, applies: bool| if applies { release_reason(target, occasion) } else { Ok(None) };
+            let reason_on = |occasion, applies: bool| {
+                // Helm reads the mark from the manifest, so that counts as well.
+                let manifest = self
+                    .app
+                    .release
+                    .iter()
+                    .map(|release| &release.membership)
+                    .chain([&self.app.membership])
+                    .find_map(|app| app.manifest_of(target));
+                match (applies, release_reason(target, occasion), manifest) {
+                    (false, ..) => Ok(None),
+                    (_, Ok(None), Some(manifest)) if !target.has_annotation(annotations::DELETE_STRATEGY) => {
+                        release_reason(manifest, occasion)
+                    }
+                    (_, reason, _) => reason,
+                }
+            };
             Ok(reason_on(Occasion::Delete, self.delete.is_some())?
                 .or(reason_on(Occasion::Prune, self.delete.is_none() || self.group.is_deployed)?)
                 .or(is_system.then(|| "it is a system Namespace".into()))
-                .or(target.has_annotation(keys::BORROWED).then(|| "it existed before the app".into())))
+                .or((target.has_annotation(keys::BORROWED) && self.app.membership.named.is_none())
+                    .then(|| "it existed before the app".into())))
         };
         let release = |target: &'a Object| match reason_for(target) {
             Ok(reason) => Some(Ok((target.uid(), Exemption { reason: reason?, leaves_app: true }))),

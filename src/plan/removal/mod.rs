@@ -132,7 +132,17 @@ impl<'a> Remover<'a> {
         }))?;
         if self.app.is_being_deleted {
             let caller = ask!(self.snapshot, Question::Caller => Caller);
-            access::set_aside(changes, caller, self.app.record.as_ref().map(Object::namespace));
+            // A forgotten app leaves the records of the release that it took over, so that Helm can have them back.
+            let records = self
+                .app
+                .release_records()
+                .iter()
+                .filter(|_| !options.orphan_all || self.app.membership.named.is_some());
+            changes.extend(
+                records.map(|record| Change::new(Action::Delete(Delete { cause: None, timing: Timing::Last }), record)),
+            );
+            let home = self.app.record.iter().chain(self.app.release_records()).next();
+            access::set_aside(changes, caller, home.map(Object::namespace));
         }
         let has_finalizers = |object: &Object| foreign_finalizers(object).next().is_some();
         if options.wake_controllers && changes.iter().filter_map(Change::deleted).any(has_finalizers) {
@@ -175,7 +185,8 @@ impl<'a> Remover<'a> {
             cascade.detached.iter().map(|link| (link.object.uid(), link.object)).collect();
         let owners_of = |object: &Object| object.owners().map(|owner| owner.uid.to_owned()).collect::<Vec<_>>();
         let is_released = |target: &&Object| exemptions.get(target.uid()).is_some_and(|one| one.leaves_app);
-        for target in self.leaving.iter().filter(is_released) {
+        // Without a label to take off, what stays is left as it is.
+        for target in self.leaving.iter().filter(is_released).filter(|_| self.app.membership.named.is_none()) {
             let detach_from = detached.remove(target.uid()).map(owners_of).unwrap_or_default();
             changes.push(Change::new(Action::Orphan(detach_from), target));
         }
@@ -191,7 +202,18 @@ impl<'a> Remover<'a> {
         let unexplained = (self.labelled_non_members())
             .filter(|object| self.cleans_up() && !owners.has_parent(object))
             .map(|object| (object, "it has the app's label, but the app did not deploy it"));
-        let staying = exempt.chain(claims).chain(unexplained).unique_by(|(object, _)| object.uid());
+        let crds = self.app.release.iter().flat_map(|release| &release.crds).filter(|_| self.delete.is_some());
+        let crds = crds.map(|crd| (crd, "it comes from the chart's folder crds/, which Helm never deletes"));
+        let membership = &self.app.membership;
+        let unmarked = self
+            .survey
+            .objects
+            .iter()
+            .filter(|object| membership.manifest_of(object).is_some() && !membership.is_member(object));
+        let unmarked =
+            unmarked.map(|object| (object, "a revision names it, but it does not have this release's marks"));
+        let staying =
+            exempt.chain(claims).chain(crds).chain(unmarked).chain(unexplained).unique_by(|(object, _)| object.uid());
         let sorted = staying.sorted_by_key(|(object, _)| object.sort_key());
         sorted.map(|(object, reason)| Kept { object: object.clone(), reason: reason.to_owned() }).collect()
     }

@@ -302,7 +302,7 @@ fn preflight_checks_run_on_request() {
         (
             "no right to prune",
             may_not("delete").deploy(&[config_map("b")], rights),
-            r#"error: not permitted to "delete" configmaps"#,
+            r#"error: not permitted to "delete" /v1, Resource=configmaps"#,
         ),
         ("no need of it", may_not("delete").deploy(&[setting("new")], rights), "update ConfigMap/a"),
         ("not asked for", may_not("patch").deploy(&[setting("new")], |_| {}), "update ConfigMap/a"),

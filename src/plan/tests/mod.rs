@@ -2,6 +2,7 @@
 
 mod deploy;
 mod guards;
+mod hooks;
 mod order;
 mod properties;
 mod removal;
@@ -133,6 +134,7 @@ pub(crate) struct World {
     record_namespace: Option<String>,
     deleted_owners: Vec<String>,
     made_by_kapp: bool,
+    hooks: HookMarks,
     has_dead_backends: bool,
     denied_verb: &'static str,
     /// The questions of each round.
@@ -232,6 +234,8 @@ impl World {
                 is_being_deleted: false,
                 clusters: vec!["cluster".into()],
                 approval: None,
+                hooks: self.hooks.clone(),
+                release: None,
             },
             catalog,
             inventory: Inventory::of(live.values()),
@@ -271,6 +275,7 @@ impl World {
                 Answer::Objects(Some(self.objects.iter().filter(|one| *one.kind() == resource.kind).cloned().collect()))
             }
             Question::Surroundings(_) => Answer::Survey(self.survey()),
+            Question::IsRelease(..) => Answer::YesOrNo(true),
             Question::Apps => {
                 let label = (keys::APP.to_owned(), "theirs".to_owned());
                 Answer::Apps(vec![KnownApp { name: "other".into(), namespace: "default".into(), label }])

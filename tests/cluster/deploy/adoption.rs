@@ -52,7 +52,7 @@ fn adopting_from_kubectl_restarts_nothing_and_drops_what_the_manifest_drops() {
 }
 
 #[test]
-fn adopting_a_helm_release_restarts_nothing() {
+fn adopting_what_helm_has_forgotten_restarts_nothing() {
     let sandbox = Sandbox::new();
     let helm = |args| sandbox.command(program("helm").expect("helm is installed"), args).succeeds();
     sandbox.write("chart/Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n");
@@ -60,6 +60,7 @@ fn adopting_a_helm_release_restarts_nothing() {
     helm("install shop ./chart --disable-openapi-validation");
     let (template, pods) = (sandbox.kube.pod_template("web"), sandbox.kube.await_pods(1));
     let rendered = helm("template shop ./chart").stdout;
+    sandbox.kube.delete("Secret", "sh.helm.release.v1.shop.v1");
 
     sandbox.deploy_with(&rendered, "").fails().mentions(&["--adopt"]);
     sandbox.deploy_with(&rendered, "--adopt").succeeds().never_mentions("restarts Pods");

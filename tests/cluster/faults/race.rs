@@ -41,7 +41,8 @@ fn eight_racing_runs_leave_the_result_of_exactly_one() {
         assert_eq!(sandbox.kube.names("ConfigMap"), ["kube-root-ca.crt"]);
         return;
     }
-    let versions = left.iter().map(|object| text(&object["metadata"]["labels"]["version"])).dedup().collect_vec();
+    let members = left.iter().filter(|object| object["type"] == "Opaque");
+    let versions = members.map(|object| text(&object["metadata"]["labels"]["version"])).dedup().collect_vec();
     let [winner] = versions[..] else { panic!("not the objects of one run: {versions:?}") };
     assert_ne!(winner, "before");
     assert_eq!(sandbox.kube.plain_secrets(), names_in(winner));

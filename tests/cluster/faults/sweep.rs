@@ -46,6 +46,8 @@ fn a_second_run_repairs_a_fault_at_any_request() {
         Operation::Delete,
         Operation::Rollback,
         Operation::RollbackOnFailure,
+        Operation::DeployWithHooks,
+        Operation::DeleteWithHooks,
     ]
     .map(|operation| CleanRun::of(cluster.neighbour(), operation));
     let wanted = env::var("APPCTL_FAULTS_IN").unwrap_or_default();

@@ -1,7 +1,8 @@
 //! One operation on an app that has a Namespace, a CRD, finalizers and an orphan, and strangers beside it.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::io::{BufRead, BufReader};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
@@ -28,9 +29,15 @@ pub enum Operation {
     Delete,
     Rollback,
     RollbackOnFailure,
+    DeployWithHooks,
+    DeleteWithHooks,
 }
 
 impl Operation {
+    fn has_hooks(self) -> bool {
+        matches!(self, Self::DeployWithHooks | Self::DeleteWithHooks)
+    }
+
     fn exit_code(self) -> i32 {
         i32::from(matches!(self, Self::RollbackOnFailure))
     }
@@ -50,6 +57,8 @@ pub struct Trial {
     pub sandbox: Sandbox,
     operation: Operation,
     strangers: Vec<Value>,
+    /// The names of the app's Pods as they are made, if it has hooks.
+    new_pods: Receiver<String>,
 }
 
 /// Clears the finalizers of deleted Widgets until it is dropped.
@@ -72,6 +81,15 @@ fn app(version: &str) -> Manifest {
         + config_map("orphan").orphaned()
 }
 
+/// Each Pod leaves no trace when it has succeeded, so only the record can keep it from running twice.
+fn hooks() -> Manifest {
+    let hook = |event: &str| {
+        let once = pod(event, "example/app:1").with_spec(json!({"restartPolicy": "Never"}));
+        once.in_namespace(APP_NAMESPACE).hook(event).hook_policy("hook-succeeded")
+    };
+    ["pre-install", "post-install", "pre-delete", "post-delete"].into_iter().map(hook).collect()
+}
+
 impl CleanRun {
     pub fn of(sandbox: Sandbox, operation: Operation) -> Self {
         let trial = Trial::prepare(sandbox, operation);
@@ -89,19 +107,23 @@ impl CleanRun {
 impl Trial {
     /// Brings the cluster to where `operation` starts.
     pub fn prepare(sandbox: Sandbox, operation: Operation) -> Self {
-        sandbox.write("v1.yaml", app("v1"));
+        sandbox.write("v1.yaml", if operation.has_hooks() { app("v1") + hooks() } else { app("v1") });
         sandbox.write("v2.yaml", app("v2"));
         let failing =
             pod("failing", "example/broken:1").in_namespace(APP_NAMESPACE).with_spec(json!({"restartPolicy": "Never"}));
         sandbox.write("failing.yaml", app("v2") + failing);
         let mut strangers = vec![sandbox.kube.create(config_map("stranger"))];
-        if !matches!(operation, Operation::Deploy) {
+        if !matches!(operation, Operation::Deploy | Operation::DeployWithHooks) {
             sandbox.appctl("deploy -a app -f v1.yaml -y").succeeds();
             let lookalike =
                 config_map("stranger-with-copied-marks").marked_like(&sandbox.kube.get("ConfigMap", "orphan"));
             strangers.push(sandbox.kube.create(lookalike));
         }
-        let trial = Self { sandbox, operation, strangers };
+        let (sender, new_pods) = mpsc::channel();
+        if operation.has_hooks() {
+            report_new_pods(&sandbox.kube, sender);
+        }
+        let trial = Self { sandbox, operation, strangers, new_pods };
         if matches!(operation, Operation::Rollback) {
             let _operator = trial.start_operator();
             trial.sandbox.appctl("deploy -a app -f v2.yaml -y").succeeds();
@@ -111,9 +133,9 @@ impl Trial {
 
     pub fn command(&self, wait_timeout: &str) -> Command {
         let command = match self.operation {
-            Operation::Deploy => "deploy -f v1.yaml",
+            Operation::Deploy | Operation::DeployWithHooks => "deploy -f v1.yaml",
             Operation::UpdateAndPrune => "deploy -f v2.yaml",
-            Operation::Delete => "delete",
+            Operation::Delete | Operation::DeleteWithHooks => "delete",
             Operation::Rollback => "rollback --to 1",
             Operation::RollbackOnFailure => "deploy -f failing.yaml --rollback-on-failure",
         };
@@ -168,14 +190,29 @@ impl Trial {
         assert_eq!(second.code, Some(self.operation.exit_code()), "the second run failed\n{disturbed}\n{second}");
         assert_eq!(self.end_state(), clean.end_state, "\n{disturbed}\n{second}");
         self.assert_revisions_are_whole();
+        self.assert_hooks_ran_once();
         for stranger in &self.strangers {
             let now = self.sandbox.kube.find("ConfigMap", text(&stranger["metadata"]["name"]));
             assert_eq!(now.as_ref(), Some(stranger), "a stranger was touched\n{disturbed}\n{second}");
         }
     }
 
+    fn assert_hooks_ran_once(&self) {
+        let events: &[&str] = match self.operation {
+            Operation::DeployWithHooks => &["pre-install", "post-install"],
+            Operation::DeleteWithHooks => &["pre-delete", "post-delete"],
+            _ => &[],
+        };
+        let mut started = Vec::new();
+        eventually("the watch has seen the hooks", || {
+            started.extend(self.new_pods.try_iter());
+            events.iter().all(|event| started.iter().any(|name| name == event))
+        });
+        assert_eq!(started, events);
+    }
+
     fn assert_revisions_are_whole(&self) {
-        if matches!(self.operation, Operation::Delete) {
+        if matches!(self.operation, Operation::Delete | Operation::DeleteWithHooks) {
             return assert_eq!(self.sandbox.kube.names("Secret"), [""; 0]);
         }
         for revision in items(&self.sandbox.appctl("history -a app -o json").succeeds().json()["revisions"]) {
@@ -230,6 +267,17 @@ impl Trial {
     }
 }
 
+fn report_new_pods(kube: &Client, names: Sender<String>) {
+    let path = kube.expand(&format!("/api/v1/namespaces/{APP_NAMESPACE}/pods?watch=1&timeoutSeconds=200"));
+    let watch = kube.request(Method::GET, &path).timeout(Duration::from_secs(200)).send().unwrap();
+    thread::spawn(move || {
+        let events = BufReader::new(watch).lines().map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());
+        events
+            .filter(|event| event["type"] == "ADDED")
+            .try_for_each(|event| names.send(text(&event["object"]["metadata"]["name"]).into()))
+    });
+}
+
 /// Empty while the CRD or the API server is away.
 fn widgets(kube: &Client) -> Vec<Value> {
     let list = kube.request(Method::GET, &kube.expand(WIDGETS)).send().and_then(|reply| reply.json::<Value>());
@@ -273,9 +321,11 @@ fn assert_is_complete(operation: Operation, state: &EndState) {
         lasting.map(String::from).into_iter().chain(versioned).collect_vec()
     };
     let mut expected = match operation {
-        Operation::Deploy | Operation::Rollback | Operation::RollbackOnFailure => deployed("v1"),
+        Operation::Deploy | Operation::DeployWithHooks | Operation::Rollback | Operation::RollbackOnFailure => {
+            deployed("v1")
+        }
         Operation::UpdateAndPrune => deployed("v2"),
-        Operation::Delete => Vec::new(),
+        Operation::Delete | Operation::DeleteWithHooks => Vec::new(),
     };
     expected.push("ConfigMap orphan".to_owned());
     expected.sort();

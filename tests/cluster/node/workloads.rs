@@ -96,3 +96,22 @@ fn a_release_that_crashes_is_rolled_back_with_its_configuration() {
     outcome.stderr_has("exit code 3").stderr_has("Rolled back to revision 1");
     sandbox.assert_up_to_date(release("good"));
 }
+
+#[test]
+#[ignore = "needs tests/with-node"]
+fn hooks_are_real_jobs_and_a_failed_migration_stops_the_rollout() {
+    let sandbox = Sandbox::on_node();
+    let app = |version: &str, migration: &str| {
+        running("Deployment", "web", &format!("echo {version}; {STAY}"), json!({}))
+            + job("migrate", migration).hook("pre-install,pre-upgrade").hook_policy("hook-succeeded,hook-failed")
+            + job("drain", "sleep 1").hook("pre-delete")
+    };
+    sandbox.deploy("shop", app("first", "sleep 1"));
+    assert_eq!(sandbox.kube.names("Job"), [""; 0]);
+
+    let failed = sandbox.deploy_with(app("second", "echo no such table; exit 3"), "").fails();
+    failed.stderr_has("exit code 3").stderr_has("> main | no such table");
+    assert!(sandbox.kube.pod_template("web").to_string().contains("first"));
+    sandbox.delete_app("shop", "").prints_in_order("ok: reconcile job/drain", ": delete deployment/web");
+    assert_eq!([sandbox.kube.names("Job"), sandbox.kube.names("Pod")].concat(), [""; 0]);
+}

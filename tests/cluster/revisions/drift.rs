@@ -139,3 +139,18 @@ fn all_apps_are_looked_at_in_one_run() {
     outcome.has_line_with(&["blog", "missing"]).has_line_with(&["'old'", "no revision"]).never_mentions("shop");
     other.appctl("drift -a old").fails().stderr_has("no revision");
 }
+
+#[test]
+fn reverting_leaves_a_count_and_takes_back_a_member_that_lost_its_label() {
+    let sandbox = Sandbox::new();
+    let app = || crate::support::manifests::deployment("web") + crate::support::manifests::config_map("a");
+    sandbox.deploy("shop", app());
+    sandbox.kube.patch_as("kubectl-edit", "Deployment", "web", json!({"spec": {"replicas": 3}}));
+    sandbox.kube.patch_as("k9s", "ConfigMap", "a", json!({"data": {"debug": "on"}}));
+    sandbox.appctl("drift -a shop").succeeds().has_line_with(&["data.debug", "k9s"]).never_mentions("replicas");
+    sandbox.kube.patch("ConfigMap", "a", json!({"metadata": {"labels": {"kapp.k14s.io/app": null}}}));
+
+    sandbox.deploy_with(app(), "--revert-drift").succeeds();
+    assert_eq!(sandbox.kube.spec("Deployment", "web")["replicas"], 3);
+    sandbox.appctl("drift -a shop --diff-exit-status").run().exits_with(2);
+}

@@ -190,3 +190,51 @@ fn a_timeout_is_rolled_back_too_and_a_first_deploy_is_left_as_it_is() {
 
     sandbox.assert_up_to_date(web("example/app:1"));
 }
+
+#[test]
+fn a_failure_is_not_rolled_back_over_a_change_that_kept_no_revision() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", setting("a", "1"));
+    sandbox.deploy_with(setting("a", "1") + config_map("later"), "--revisions-max-to-keep 0").succeeds();
+
+    for _ in 0..2 {
+        let bad = setting("a", "2") + config_map("later") + failing();
+        sandbox.deploy_with(bad, "--rollback-on-failure").fails().has_line_with(&["left as it is", "out of date"]);
+        sandbox.kube.assert_alive("ConfigMap", "later");
+    }
+    sandbox.roll_back("--diff-run").succeeds().stdout_has("revision 1 is out of date");
+}
+
+#[test]
+fn the_rollback_of_a_filtered_deploy_keeps_to_its_filter() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", setting("a", "1") + setting("b", "1"));
+    sandbox.kube.patch("ConfigMap", "b", json!({"data": {"key": "by hand"}}));
+
+    let bad = setting("a", "2") + setting("b", "1") + failing();
+    sandbox.deploy_with(bad, "--rollback-on-failure --filter-name a,failing").fails().stderr_has("Rolled back");
+    assert_eq!([sandbox.kube.data("a"), sandbox.kube.data("b")], [json!({"key": "1"}), json!({"key": "by hand"})]);
+}
+
+#[test]
+fn a_patch_after_a_failure_does_not_make_that_a_success() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", setting("a", "1"));
+    sandbox.deploy_with(setting("a", "bad") + failing(), "").fails();
+    sandbox.deploy_with(config_map("b"), "--patch").succeeds();
+
+    sandbox.roll_back("--to 3").succeeds();
+    sandbox.assert_up_to_date(setting("a", "1") + config_map("b"));
+}
+
+#[test]
+fn a_named_target_that_failed_is_not_the_next_default() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy_with(setting("a", "1") + failing(), "").fails();
+    sandbox.deploy("shop", setting("a", "2"));
+    sandbox.roll_back("--to 1").fails();
+
+    sandbox.roll_back("--except cm/a").fails().stderr_has("names no object");
+    sandbox.roll_back("").succeeds();
+    sandbox.assert_up_to_date(setting("a", "2"));
+}

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
+use serde_json::{Value, json};
 
 use super::failing;
 use crate::support::Sandbox;
@@ -92,4 +93,36 @@ fn an_export_of_the_live_app_or_of_a_revision_can_be_deployed() {
         sandbox.appctl(&format!("deploy -a shop -f {file}.yaml -y")).succeeds();
         sandbox.assert_up_to_date(app(value));
     }
+}
+
+#[test]
+fn values_are_copied_although_an_earlier_release_dropped_the_marks() {
+    let sandbox = Sandbox::new();
+    let other = sandbox.neighbour();
+    let login = |password| secret("login", password).in_namespace(&other.namespace);
+    for password in ["1", "2"] {
+        sandbox.deploy("shop", login(password));
+    }
+    let stored = sandbox.kube.annotations("ConfigMap", "shop.apps.k14s.io");
+    let mut state: Value = serde_json::from_str(text(&stored["appctl/state"])).unwrap();
+    state.as_object_mut().unwrap().remove("revisions");
+    let patch = json!({"metadata": {"annotations": {"appctl/state": state.to_string()}}});
+    sandbox.kube.patch_as("appctl", "ConfigMap", "shop.apps.k14s.io", patch);
+
+    sandbox.deploy("shop", login("bad"));
+    assert_eq!(other.kube.secrets_of("previous-values").len(), 1);
+    sandbox.roll_back("").succeeds().has_line_with(&["secret/login", "may not be those of revision 2"]);
+    assert_eq!(other.kube.password("login"), "2");
+}
+
+#[test]
+fn a_value_that_a_person_set_is_not_passed_off_as_the_revisions() {
+    let sandbox = Sandbox::new();
+    for value in ["1", "2"] {
+        sandbox.deploy("shop", setting("a", value) + secret("login", "old"));
+    }
+    sandbox.kube.patch_as("kubectl-edit", "Secret", "login", json!({"stringData": {"password": "by hand"}}));
+
+    sandbox.roll_back("").succeeds().has_line_with(&["secret/login", "keeps the values"]);
+    assert_eq!(sandbox.kube.password("login"), "by hand");
 }

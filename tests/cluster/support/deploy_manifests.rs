@@ -10,6 +10,15 @@ impl Manifest {
         self.annotated(&format!("kapp.k14s.io/{name}"), value)
     }
 
+    /// Makes the objects Helm hooks of these events.
+    pub fn hook(self, events: &str) -> Self {
+        self.annotated("helm.sh/hook", events)
+    }
+
+    pub fn hook_policy(self, policies: &str) -> Self {
+        self.annotated("helm.sh/hook-delete-policy", policies)
+    }
+
     pub fn with_spec(self, spec: Value) -> Self {
         self.with(json!({"spec": spec}))
     }

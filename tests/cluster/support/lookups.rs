@@ -56,7 +56,10 @@ impl Client {
     /// The sorted names of the Secrets that hold neither a revision nor previous values.
     #[track_caller]
     pub fn plain_secrets(&self) -> Vec<String> {
-        let plain = self.list("Secret").into_iter().filter(|secret| secret["metadata"]["labels"]["appctl/revision-of"].is_null());
+        let plain = self
+            .list("Secret")
+            .into_iter()
+            .filter(|secret| secret["metadata"]["labels"]["appctl/revision-of"].is_null());
         plain.map(|secret| text(&secret["metadata"]["name"]).to_owned()).collect()
     }
 

@@ -6,7 +6,7 @@
 //! This module needs no other, so that examples and benchmarks can include it by `#[path]`.
 
 mod credentials;
-mod programs;
+pub mod programs;
 mod supervisor;
 
 use std::net::TcpListener;

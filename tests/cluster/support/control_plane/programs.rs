@@ -36,34 +36,47 @@ fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
+/// Helm 3, beside the newer one that [`program`] finds. It comes from `$HELM_3`, or else from conda-forge.
+#[allow(dead_code, reason = "the demo and the benchmark include this file too")]
+pub fn helm_3() -> io::Result<PathBuf> {
+    match env::var_os("HELM_3") {
+        Some(path) => std::path::absolute(path),
+        None => Ok(fetch("helm3", &["helm"], &["kubernetes-helm=3.19.0"])?.join("helm")),
+    }
+}
+
 /// Installs `version` unless it is cached, and returns the folder that holds its programs.
 fn install(version: &str) -> io::Result<PathBuf> {
+    let folder = if version == DEFAULT_VERSION { "kube-bin".into() } else { format!("kube-bin-{version}") };
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+    let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"];
+    fetch(&folder, &programs, &[&server, &client, "etcd", "kubernetes-helm"])
+}
+
+fn fetch(folder: &str, programs: &[&str], packages: &[&str]) -> io::Result<PathBuf> {
     let cache = env::home_dir().unwrap_or_else(env::temp_dir).join(".cache");
-    let prefix = cache.join(if version == DEFAULT_VERSION { "kube-bin".into() } else { format!("kube-bin-{version}") });
-    let bin = prefix.join("bin");
+    let (prefix, bin) = (cache.join(folder), cache.join(folder).join("bin"));
 
     // Other threads and processes must not use a half-finished installation.
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("kube-bin.lock"))?;
     lock.lock()?;
-    let programs = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"];
     if programs.iter().all(|name| bin.join(name).is_file()) {
         return Ok(bin);
     }
 
     let micromamba = on_path("micromamba")
         .or_else(|| env::var_os("MAMBA_EXE").map(PathBuf::from))
-        .ok_or_else(|| missing("kube-apiserver or micromamba"))?;
-    eprintln!("Installing Kubernetes {version} from conda-forge into {}", prefix.display());
+        .ok_or_else(|| missing(&format!("{} or micromamba", programs.join(", "))))?;
+    eprintln!("Installing {} from conda-forge into {}", packages.join(", "), prefix.display());
     let output = Command::new(micromamba)
         .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)
-        .args([format!("kubernetes-server={version}"), format!("kubernetes-client={version}")])
-        .args(["etcd", "kubernetes-helm"])
+        .args(packages)
         .output()?;
     if !output.status.success() {
         let cause = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!("micromamba could not install Kubernetes {version}:\n{cause}")));
+        return Err(io::Error::other(format!("micromamba could not install {}:\n{cause}", packages.join(", "))));
     }
     Ok(bin)
 }
