@@ -1,4 +1,4 @@
-//! Deploys, previews a change to, and deletes a sample app on a throwaway control plane: `cargo run --example demo`.
+//! Deploys, rolls back and deletes a sample app on a throwaway control plane: `cargo run --example demo`.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/cluster/support/control_plane/mod.rs"]
@@ -18,13 +18,19 @@ use serde_json::Value;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Each step's purpose, and the arguments of `appctl` for it.
-const STEPS: [(&str, &str); 5] = [
-    ("Deploy the app, and wait until it is ready", "deploy -a shop -f test-fixtures/demo/v1.yaml -y"),
-    ("See what belongs to it", "inspect -a shop --tree"),
-    ("Preview the next version, which changes nothing", "diff -a shop -f test-fixtures/demo/v2.yaml"),
-    ("Delete the app, and wait until all of it is gone", "delete -a shop -y"),
-    ("No app is left", "list"),
+/// Each step's purpose, the arguments of `appctl` for it, and its exit code.
+const STEPS: [(&str, &str, i32); 7] = [
+    ("Deploy the app, and wait until it is ready", "deploy -a shop -f test-fixtures/demo/v1.yaml -y", 0),
+    ("Deploy the next version, with its diffs", "deploy -a shop -f test-fixtures/demo/v2.yaml -c -y", 0),
+    ("Go back, old password and all, without the files", "rollback -a shop -y", 0),
+    ("See who did what", "history -a shop", 0),
+    (
+        "Another team puts its data in the shop's Namespace",
+        "deploy -a billing -f test-fixtures/demo/billing.yaml -y",
+        0,
+    ),
+    ("Deleting the shop would destroy that data, so it is refused", "delete -a shop -y", 1),
+    ("Delete only what is the shop's", "delete -a shop -y --collateral=keep", 0),
 ];
 
 fn main() -> ExitCode {
@@ -43,7 +49,7 @@ fn demo() -> io::Result<()> {
     let plane = ControlPlane::start(Options::default())?;
     let _pod_player = PodPlayer::start(&plane);
 
-    for (purpose, args) in STEPS {
+    for (purpose, args, code) in STEPS {
         comment(purpose);
         println!("{}", style(format!("$ appctl {args}")).bold());
         let status = Command::new(&appctl)
@@ -54,7 +60,7 @@ fn demo() -> io::Result<()> {
             .envs(env::vars_os().filter(|(name, _)| name == "TERM" || name == "NO_COLOR"))
             .env("KUBECONFIG", plane.admin_kubeconfig())
             .status()?;
-        if !status.success() {
+        if status.code() != Some(code) {
             return Err(io::Error::other(format!("appctl {args} ended with {status}")));
         }
     }

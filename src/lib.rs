@@ -53,7 +53,9 @@ mod status;
 mod store;
 mod web;
 
-pub use app::{App, AppSummary, DriftReport, Explanation, Inspection, Item, LogOptions, Operation, ReleaseSummary};
+pub use app::{
+    App, AppSummary, Deletions, DriftReport, Explanation, Inspection, Item, LogOptions, Operation, ReleaseSummary,
+};
 pub use cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
 pub use diff::{Diff, DiffOptions, Line, LineKind};
 pub use error::{

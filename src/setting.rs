@@ -35,3 +35,5 @@ pub const MESSAGE: &str = named("--message", "DeployOptions::message");
 pub const REVISION: &str = named("--to N", "a revision's number");
 pub const FROM_HELM: &str = named("--from-helm", "DeployOptions::from_helm with");
 pub const NO_HOOKS: &str = named("--hooks=false", "ChangeOptions::hooks = false");
+pub const NAMED_APPS: &str = named("--dangerous-ownership-override-allowed-apps", "DeployOptions::adopt_from with");
+pub const DELETE_LABELLED: &str = named("--apply-ignored", "ChangeOptions::delete_labelled");

@@ -3,6 +3,8 @@
 mod group;
 mod inspect;
 mod logs;
+mod lookalikes;
+mod many;
 mod operation;
 mod rename;
 mod revising;
@@ -15,6 +17,7 @@ pub(crate) use group::{Turn, plan_group};
 pub use inspect::{Inspection, Item};
 use itertools::Itertools;
 pub use logs::LogOptions;
+pub use many::Deletions;
 pub use operation::Operation;
 pub use revisions::DriftReport;
 use tokio_util::sync::CancellationToken;
@@ -45,6 +48,8 @@ pub struct AppSummary {
     pub last_change: AppChange,
     /// Its last run, if appctl made it.
     pub last_operation: Option<LastOperation>,
+    /// When it was last deployed, with or without changes. For an app that only kapp has deployed, its last change.
+    pub last_deployed: Option<jiff::Timestamp>,
     /// The ConfigMap.
     pub record: Object,
 }
@@ -219,11 +224,11 @@ impl App {
     pub async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<AppSummary>, Error> {
         let summarise = |stored: Object| {
             let name = stored.name().strip_suffix(SUFFIX).unwrap_or(stored.name()).to_owned();
-            let parts = Record::parse(stored.clone()).map(|Record { spec, operation, .. }| {
-                (format!("{}={}", spec.label_key, spec.label_value), spec.last_change, operation)
+            let parts = Record::parse(stored.clone()).map(|Record { spec, operation, deployed, .. }| {
+                (format!("{}={}", spec.label_key, spec.label_value), spec.last_change, operation, deployed)
             });
-            let (label, last_change, last_operation) = parts.unwrap_or_default();
-            AppSummary { name, label, last_change, last_operation, record: stored }
+            let (label, last_change, last_operation, last_deployed) = parts.unwrap_or_default();
+            AppSummary { name, label, last_change, last_operation, last_deployed, record: stored }
         };
         let records =
             all_records(cluster, namespace.unwrap_or_default()).await.map_err(Error::while_doing("Listing apps"))?;

@@ -90,7 +90,10 @@ impl Operation {
         }
         let (record, revisions, surveyed) =
             (observer.record, observer.revisions.unwrap_or(Ok(Revisions::default())), Instant::now());
-        let operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
+        let mut operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
+        if operation.finds_nothing() {
+            operation.plan.warnings.extend(operation.app.lookalikes().await);
+        }
         match request.delete().and_then(|options| options.backup.as_ref()) {
             Some(path) if !operation.finds_nothing() && path.symlink_metadata().is_ok() => Err(Error::Usage(format!(
                 "The backup {} already exists: name another file, or drop {BACKUP} to finish an earlier delete",

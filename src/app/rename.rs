@@ -74,7 +74,7 @@ impl App {
         let (old, old_digest) = (lock.record.clone(), self.0.digest());
         let moves =
             try_join3(relabel(to, &moved, &old_digest), self.move_history(&old, to), self.move_revisions(&old, &moved));
-        lock.hold(|| 0, moves).await?;
+        lock.hold(|| 0, Box::pin(moves)).await?;
         lock.delete_record().await.map_err(Error::while_doing(format!("Deleting the record of app {self}")))?;
         Ok(moved)
     }

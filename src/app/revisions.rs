@@ -6,10 +6,11 @@ use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::App;
+use super::many::APPS_AT_ONCE;
 use super::rollback::{request_for, with_way_round};
 use crate::error::Error;
 use crate::event::Event;
-use crate::object::{Catalog, Extent, Gap, Object};
+use crate::object::{Extent, Gap, Object};
 use crate::observe::Observer;
 use crate::plan::backup::Backup;
 use crate::plan::{
@@ -19,9 +20,6 @@ use crate::plan::{
 use crate::rules::Validation;
 use crate::run::save_export;
 use crate::store::{Basis, Record, Revision, RevisionOutcome, Revisions};
-
-/// How many apps are looked at together.
-const APPS_AT_ONCE: usize = 48;
 
 /// How an app differs from its last revision.
 #[derive(Clone, Debug)]
@@ -74,13 +72,11 @@ impl App {
     /// # Errors
     /// If the cluster's kinds cannot be discovered.
     pub async fn drift_of_all(apps: &[Self]) -> Result<Vec<Result<DriftReport, Error>>, Error> {
-        let Some(first) = apps.first() else { return Ok(Vec::new()) };
-        let catalog: Catalog =
+        let (apps, _) = Self::pooled(apps);
+        if let Some(first) = apps.first() {
             first.0.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds"))?;
-        let drift = async |app: &Self| {
-            app.drift_seen_by(Observer::with(&app.0, catalog.clone(), app.0.find_record().await?, &[]).await?).await
-        };
-        Ok(stream::iter(apps.iter().map(drift).collect_vec()).buffered(APPS_AT_ONCE).collect().await)
+        }
+        Ok(stream::iter(apps.iter().map(Self::drift).collect_vec()).buffered(APPS_AT_ONCE).collect().await)
     }
 
     async fn drift_seen_by(&self, mut observer: Observer) -> Result<DriftReport, Error> {

@@ -116,9 +116,9 @@ impl App {
                     let (input, secrets) =
                         self.0.read_revision(newest).await.map_err(unreadable)?.delete_hooks(newest.number);
                     warnings.extend(
-                        secrets
-                            .iter()
-                            .map(|secret| format!("the hook {secret} is not made, since its values were not stored")),
+                        secrets.iter().map(|secret| {
+                            format!("the hook {secret} is not made anew, since its values were not stored")
+                        }),
                     );
                     hooks = Some(input);
                 }

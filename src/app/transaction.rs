@@ -38,7 +38,7 @@ impl Transaction<'_> {
         let mut record = self.announced_record();
         if let (Some(seen), Some(record)) = (self.record.filter(|seen| self.has_to_move(seen)), &mut record) {
             let from = App(store.sibling(seen.app_name(), &store.namespace)?);
-            let moved = from.move_record(seen.clone(), self.app, options.timeout).await?;
+            let moved = Box::pin(from.move_record(seen.clone(), self.app, options.timeout)).await?;
             (record.id, record.stored, record.renaming_to) = (moved.id, moved.stored, None);
         }
         let reviser = self
@@ -48,6 +48,8 @@ impl Transaction<'_> {
         let is_recorded = record.as_ref().is_none_or(|record| self.is_recorded(record))
             && !reviser.as_ref().is_some_and(Reviser::has_work);
         if plan.is_empty() && backup.is_none() && is_recorded {
+            let stored = record.as_ref().and_then(|record| record.stored.as_ref());
+            self.warn_of(OptionFuture::from(stored.map(|stored| store.note_deploy(stored))).await);
             return Ok(());
         }
 
@@ -65,8 +67,10 @@ impl Transaction<'_> {
         let locked = lock.as_ref().map(|lock| lock.record.clone());
         let work = async {
             match self.request {
-                Request::Deploy(_, deploy) => self.deploy(&run, deploy, locked.as_ref().zip(reviser.as_ref())).await,
-                Request::Delete(delete) => self.delete(&run, delete).await,
+                Request::Deploy(_, deploy) => {
+                    Box::pin(self.deploy(&run, deploy, locked.as_ref().zip(reviser.as_ref()))).await
+                }
+                Request::Delete(delete) => Box::pin(self.delete(&run, delete)).await,
             }
         };
         let mut outcome = match &mut lock {
@@ -108,8 +112,10 @@ impl Transaction<'_> {
         }
         if let Some(options) = self.request.deploy() {
             record.hooks = plan.hooks.during.clone();
-            record.release_namespace =
-                plan.app.release.as_ref().map(|release| release.namespace.clone()).or(record.release_namespace);
+            if let Some(release) = &plan.app.release {
+                (record.release_namespace, record.taking_over) =
+                    (Some(release.namespace.clone()), Some(release.name.clone()));
+            }
             record.labels.extend(options.record_labels.clone());
             record.configs = plan.rules.remembered_after(&record.configs, options.prune.is_some());
         }
@@ -251,6 +257,7 @@ impl Transaction<'_> {
         let marks = lock.record.revisions.clone();
         if error.is_none() && self.request.deploy().is_some() {
             lock.record.hooks = self.plan.hooks.after.clone();
+            lock.record.taking_over.take_if(|_| self.plan.rollback_to.is_none());
             lock.record.set_inventory(self.plan.inventory_after.clone(), &self.plan.catalog);
         }
         lock.record.conclude(done, error);

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::exit::{Exit, Outcome};
 use super::flags::{ApplyFlags, ChangeFlags};
-use super::output::{self, Progress, one_line};
+use super::output::summary::Counts;
+use super::output::{self, Progress, document, one_line};
 use super::session::Session;
 use crate::error::ERRORS_SHOWN;
 use crate::{App, Code, Error, Ground, GroupKind, Object, Operation, Refusal, RunOptions};
@@ -26,6 +27,44 @@ pub async fn carry_out(
     always_asks: bool,
     plan: impl AsyncFnOnce(App) -> Result<Operation, Error>,
 ) -> Outcome<Done> {
+    check_flags(flags, apply)?;
+    let (ui, progress) = (&session.ui, Progress::new(&session.ui));
+    let mut operation = session.interruptible(plan(app.with_listener(progress.listener()))).await?;
+    let (mut has_changes, mut has_asked) = (false, false);
+    loop {
+        let plan = operation.plan();
+        let runs_unasked =
+            session.global.yes && !flags.is_preview(&session.global) && !plan.is_empty() && plan.check().is_ok();
+        let holds_warnings = runs_unasked && !ui.is_terminal();
+        progress.hold(if holds_warnings { &plan.warnings } else { &[] });
+        ui.document("Plan", || document::plan(&operation, flags.diff.wanted()));
+        output::show_plans(ui, &[&operation], &flags.diff, holds_warnings)?;
+        match plan.check() {
+            Err(Error::Refused(refusals)) => return Err(refusal(session, &operation, &refusals)),
+            checked => checked?,
+        }
+        if flags.is_preview(&session.global) || operation.finds_nothing() {
+            return Ok(Done { has_changes: !plan.is_empty(), operation });
+        }
+        if always_asks || !plan.is_empty() {
+            if std::mem::replace(&mut has_asked, true) {
+                session.confirm_again(&request(&operation)).await
+            } else {
+                session.confirm(&request(&operation)).await
+            }?;
+        }
+        let outcome =
+            operation.run_or_replan(&RunOptions { just_planned: session.global.yes, ..apply.run_options() }).await;
+        has_changes |= progress.clear();
+        let Some(changed) = outcome? else {
+            ui.note_applied();
+            return Ok(Done { has_changes: has_changes || !plan.is_empty(), operation });
+        };
+        operation = changed;
+    }
+}
+
+pub fn check_flags(flags: &ChangeFlags, apply: &ApplyFlags) -> Outcome {
     let drawings = [
         (flags.diff.diff_ui_alpha, "--diff-ui-alpha"),
         (flags.diff.change_graph_file_output.is_some(), "--change-graph-file-output"),
@@ -36,38 +75,17 @@ pub async fn carry_out(
     if apply.force_finalizers_after.is_some() && !apply.wait {
         return Err(Exit::usage("--force-finalizers-after acts while waiting, so it does not go with --wait=false"));
     }
-    let (ui, progress) = (&session.ui, Progress::new(&session.ui));
-    let mut operation = session.interruptible(plan(app.with_listener(progress.listener()))).await?;
-    let (mut has_changes, mut has_asked) = (false, false);
-    loop {
-        let plan = operation.plan();
-        output::show_plan(ui, &operation, &flags.diff)?;
-        // They come before a question. Where there is none, they come with the first writes, as in kapp.
-        let runs_unasked =
-            session.global.yes && !flags.is_preview(&session.global) && !plan.is_empty() && plan.check().is_ok();
-        progress.warn_of(&plan.warnings, runs_unasked);
-        match plan.check() {
-            Err(Error::Refused(refusals)) => return Err(refusal(session, &operation, &refusals)),
-            checked => checked?,
-        }
-        if flags.is_preview(&session.global) || operation.finds_nothing() {
-            return Ok(Done { has_changes: !plan.is_empty(), operation });
-        }
-        if always_asks || !plan.is_empty() {
-            if std::mem::replace(&mut has_asked, true) {
-                session.confirm_again().await
-            } else {
-                session.confirm().await
-            }?;
-        }
-        let outcome =
-            operation.run_or_replan(&RunOptions { just_planned: session.global.yes, ..apply.run_options() }).await;
-        has_changes |= progress.clear();
-        let Some(changed) = outcome? else {
-            ui.amend_document("applied", true.into());
-            return Ok(Done { has_changes: has_changes || !plan.is_empty(), operation });
-        };
-        operation = changed;
+    Ok(())
+}
+
+/// What the prompt asks for, such as `Delete 14 objects (1 volume) of 'shop'`.
+fn request(operation: &Operation) -> String {
+    let (plan, name) = (operation.plan(), operation.app().name());
+    let changes = Counts::of(&[plan]).request();
+    match plan.rollback_to {
+        Some(number) => format!("Roll '{name}' back to revision {number}: {}", changes.to_lowercase()),
+        None if operation.is_of_files() => changes,
+        None => format!("{changes} of '{name}'"),
     }
 }
 
@@ -82,7 +100,8 @@ pub fn exit_status(session: &Session, flags: &ChangeFlags, after_applying: bool,
 
 fn refusal(session: &Session, operation: &Operation, refusals: &[Refusal]) -> Exit {
     let app = operation.app();
-    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), format!("Nothing in app {app} was changed.")];
+    let place = if operation.is_of_files() { String::new() } else { format!(" in app {app}") };
+    let mut lines = vec![Error::Refused(refusals.to_vec()).to_string(), format!("Nothing{place} was changed.")];
     if refusals.iter().all(|refusal| refusal.can_keep) {
         lines.push(format!("To keep them, and what holds them:\n  {}", session.command_with("--collateral=keep")));
     }
@@ -125,7 +144,10 @@ fn refusal(session: &Session, operation: &Operation, refusals: &[Refusal]) -> Ex
                 .to_owned()
         }
     });
-    lines.extend(expendable_entry(refusals).filter(|_| gravest == Some(&Ground::Collateral)));
+    lines.extend(
+        expendable_entry(refusals)
+            .filter(|_| gravest == Some(&Ground::Collateral) && operation.plan().app.membership.named.is_none()),
+    );
     Exit::failure(Code::Refused, lines.join("\n"))
 }
 

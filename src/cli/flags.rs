@@ -10,7 +10,7 @@ use strum::EnumMessage;
 use crate::ChangeOptions;
 use crate::RunOptions;
 use crate::diff::DiffOptions;
-use crate::object::Selector;
+use crate::object::{Object, Selector};
 use crate::plan::GraphFormat;
 use crate::rules::annotations::Choice;
 use crate::rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, UpdateStrategy, parse_duration};
@@ -43,7 +43,7 @@ pub enum Format {
     Markdown,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options", next_display_order = 900)]
 pub struct Global {
     /// Do not ask for confirmation
@@ -106,8 +106,10 @@ pub struct Global {
     pub profile_output: Option<String>,
 }
 
+/// Also takes whole days, such as `7d`.
 fn positive_duration(text: &str) -> Result<Duration, String> {
-    parse_duration(text)
+    let days = text.strip_suffix('d').and_then(|days| days.parse::<u16>().ok());
+    days.map_or_else(|| parse_duration(text), |days| Ok(Duration::from_hours(24 * u64::from(days))))
         .and_then(|duration| if duration.is_zero() { Err("it must be more than 0".to_owned()) } else { Ok(duration) })
 }
 
@@ -130,10 +132,37 @@ pub struct AppFlags {
     pub place: NamespaceFlags,
 }
 
+/// Which of the apps are meant.
+#[derive(Args)]
+pub struct SelectionFlags {
+    /// Only the apps whose labels, from deploy --labels, pass this selector; may be repeated
+    #[arg(long, value_name = "SELECTOR")]
+    app_selector: Vec<Selector>,
+    /// Only the apps that have had no deploy for this long, with or without changes
+    #[arg(long, value_parser = positive_duration, value_name = "DURATION")]
+    older_than: Option<Duration>,
+    /// Look in all namespaces
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
+impl SelectionFlags {
+    pub fn is_narrow(&self) -> bool {
+        !self.app_selector.is_empty() || self.older_than.is_some()
+    }
+
+    /// An app of unknown age is not old.
+    pub fn takes(&self, record: &Object, deployed: Option<Timestamp>) -> bool {
+        let age = deployed.and_then(|time| Duration::try_from(Timestamp::now().duration_since(time)).ok());
+        self.app_selector.iter().all(|selector| selector.matches(record))
+            && self.older_than.is_none_or(|limit| age > Some(limit))
+    }
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Preview options")]
 pub struct DiffFlags {
-    /// Show the text of each change
+    /// Show the text of each change [default with -o]
     #[arg(short = 'c', long)]
     pub diff_changes: bool,
     /// Show the plan and stop
@@ -178,6 +207,11 @@ pub struct DiffFlags {
 }
 
 impl DiffFlags {
+    /// `None` if diffs are not wanted.
+    pub fn wanted(&self) -> Option<DiffOptions> {
+        self.diff_changes.then(|| self.options())
+    }
+
     pub fn options(&self) -> DiffOptions {
         DiffOptions { context: usize::try_from(self.diff_context).ok(), mask: self.diff_mask }
     }

@@ -4,7 +4,9 @@ mod approval;
 mod commands;
 mod exit;
 mod flags;
+mod help;
 mod output;
+mod prompt;
 mod session;
 mod signals;
 mod spelling;
@@ -14,7 +16,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use itertools::Itertools;
 use tokio_util::sync::CancellationToken;
@@ -29,9 +31,7 @@ const EXAMPLES: &str = "Examples:
   appctl diff -a shop -f config/       Show what a deploy would change
   appctl deploy -a shop -f config/     Show it, ask, apply it and wait
   appctl delete -a shop                Show all that would go, ask, and delete it
-  appctl why -a shop                   Say what is stuck, and on what
-
-A switch is turned off as --flag=false.";
+  appctl why -a shop                   Say what is stuck, and on what";
 
 /// Deploy, preview and delete a labelled set of Kubernetes objects
 #[derive(Parser)]
@@ -68,37 +68,28 @@ pub fn main(typed: Vec<OsString>) -> ExitCode {
     let arguments = spelling::normalised(&command, &typed);
     let parsed =
         command.try_get_matches_from(&arguments).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let misused = |message: String| Ui::for_unparsed(&program, &arguments).finish(Err(Exit::usage(message)));
     let (cli, matches) = match parsed {
         Ok(parsed) => parsed,
         Err(help)
             if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand) =>
         {
-            let plain = plain_command(&program).try_get_matches_from(&arguments).err();
+            let plain = help::made_brief(plain_command(&program)).try_get_matches_from(&arguments).err();
             let help = plain.filter(|plain| plain.kind() == help.kind()).unwrap_or(help);
             let _ = help.print();
             return ExitCode::from(u8::from(help.use_stderr()));
         }
-        Err(error) => {
-            let message = match error.get(ContextKind::ValidSubcommand) {
-                Some(ContextValue::Strings(names)) if error.kind() == ErrorKind::MissingSubcommand => {
-                    let full = names.iter().filter(|name| {
-                        *name != "help" && !names.iter().any(|other| other != *name && other.starts_with(*name))
-                    });
-                    format!("Use one of available subcommands: {}", full.sorted().join(", "))
-                }
-                _ => error.render().to_string(),
-            };
-            return Ui::for_unparsed(&program, &arguments)
-                .finish(Err(Exit::usage(message.trim_start_matches("error: ").trim_end())));
-        }
+        Err(error) => return misused(help::explain(&error, &plain_command(&program))),
     };
-    let command = match cli.command {
+    // The last one would count, and that may not be the one that was meant.
+    let apps = session::innermost(&matches).try_get_many::<String>("app").into_iter().flatten().flatten();
+    if let Some((one, other)) = apps.unique().next_tuple() {
+        return misused(format!("--app was given as '{one}' and as '{other}': name one app"));
+    }
+    let mut command = match cli.command {
         _ if cli.version => Command::Version,
         Some(command) => command,
-        None => {
-            return Ui::for_unparsed(&program, &arguments)
-                .finish(Err(Exit::usage("no command was given: --help lists them")));
-        }
+        None => return misused("no command was given: --help lists them".to_owned()),
     };
     let ui = Arc::new(Ui::new(&program, &cli.global, command.manner()));
     let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
@@ -113,6 +104,8 @@ pub fn main(typed: Vec<OsString>) -> ExitCode {
         matches,
         reveals_secrets: command.change_flags().is_some_and(|flags| !flags.diff.diff_mask),
         program,
+        stdin_is_input: Default::default(),
+        subject: Default::default(),
     };
     let outcome = runtime.block_on(async {
         tokio::spawn(signals::cancel_on_signal(session.cancel.clone()));

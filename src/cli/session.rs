@@ -1,9 +1,8 @@
 //! What every command starts from: the flags, the environment, the terminal and a way to the cluster.
 
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::ArgMatches;
 use itertools::Itertools;
@@ -13,13 +12,12 @@ use super::exit::{Exit, Outcome};
 use super::flags::{AppFlags, Global, NamespaceFlags};
 use super::output::{Ui, one_line};
 use crate::cluster::{Cluster, ConnectOptions, KubeconfigSource, RequestTrace, Tracer};
-use crate::{App, Code, Error};
+use crate::{App, Error};
 
 /// kapp's own default for `--kube-api-burst`.
 const DEFAULT_BURST: u32 = 1000;
 
-const SECOND_ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-
+#[derive(Clone)]
 pub struct Session {
     pub ui: Arc<Ui>,
     pub global: Global,
@@ -29,6 +27,9 @@ pub struct Session {
     pub arguments: Vec<OsString>,
     pub matches: ArgMatches,
     pub reveals_secrets: bool,
+    pub stdin_is_input: Cell<bool>,
+    /// The last app that a command has asked for.
+    pub subject: RefCell<Option<App>>,
 }
 
 /// The variable `APPCTL_<name>`, else `KAPP_<name>`.
@@ -38,19 +39,23 @@ pub fn variable(name: &str) -> Option<String> {
         .find_map(|prefix| std::env::var(format!("{prefix}_{name}")).ok().filter(|value| !value.is_empty()))
 }
 
+pub fn innermost(matches: &ArgMatches) -> &ArgMatches {
+    matches.subcommand().map_or(matches, |(_, inner)| innermost(inner))
+}
+
 /// A flag's value, else the variable's.
 fn setting(flag: Option<&String>, name: &str) -> Option<String> {
     flag.cloned().or_else(|| variable(name))
 }
 
 impl Session {
-    pub async fn connect(&self) -> Outcome<Cluster> {
+    pub fn with_global(&self, global: Global) -> Self {
+        Self { global, ..self.clone() }
+    }
+
+    /// With the context that is asked for, if any.
+    pub fn kubeconfig(&self) -> (KubeconfigSource, Option<String>) {
         let global = &self.global;
-        if global.profile.is_some() || global.profile_output.is_some() {
-            return Err(Exit::usage(
-                "--profile and --profile-output profile Go programs, and are not supported; --debug times each request",
-            ));
-        }
         let inline = setting(global.kubeconfig_yaml.as_ref(), "KUBECONFIG_YAML");
         let context = setting(global.kubeconfig_context.as_ref(), "KUBECONFIG_CONTEXT").filter(|_| inline.is_none());
         let kubeconfig = match (inline, setting(global.kubeconfig.as_ref(), "KUBECONFIG")) {
@@ -59,6 +64,17 @@ impl Session {
             }
             (None, file) => file.map_or(KubeconfigSource::Default, |file| KubeconfigSource::File(file.into())),
         };
+        (kubeconfig, context)
+    }
+
+    pub async fn connect(&self) -> Outcome<Cluster> {
+        let global = &self.global;
+        if global.profile.is_some() || global.profile_output.is_some() {
+            return Err(Exit::usage(
+                "--profile and --profile-output profile Go programs, and are not supported; --debug times each request",
+            ));
+        }
+        let (kubeconfig, context) = self.kubeconfig();
         let names_another = global.kubeconfig.is_some() || global.kubeconfig_context.is_some();
         if matches!(kubeconfig, KubeconfigSource::Yaml(_)) && names_another {
             self.ui.aside("Warning: the inline kubeconfig (--kubeconfig-yaml, or its variable) overrides --kubeconfig and --context");
@@ -81,7 +97,7 @@ impl Session {
             tracer: global.debug.then_some(tracer),
         };
         let cluster = self.interruptible(async { Ok(Cluster::connect(options).await?) }).await?;
-        self.ui.announce_cluster(cluster.server());
+        self.ui.announce_cluster(cluster.server(), cluster.context());
         Ok(cluster)
     }
 
@@ -94,11 +110,21 @@ impl Session {
     }
 
     pub fn app_named(&self, cluster: &Cluster, name: &str, flags: &NamespaceFlags) -> Outcome<App> {
+        self.app_in(cluster, name, &self.record_namespace(cluster, flags))
+    }
+
+    pub fn app_in(&self, cluster: &Cluster, name: &str, namespace: &str) -> Outcome<App> {
         let who = ["USER", "HOSTNAME"].iter().filter_map(|name| std::env::var(name).ok()).join("@");
         let holder = format!("{} {who} (process {})", self.program, std::process::id()).replace("  ", " ");
-        Ok(App::new(cluster, name, &self.record_namespace(cluster, flags))?
-            .with_holder(holder)
-            .with_cancellation(self.cancel.clone()))
+        self.ui.announce_app(name, namespace);
+        let app = App::new(cluster, name, namespace)?.with_holder(holder).with_cancellation(self.cancel.clone());
+        self.subject.replace(Some(app.clone()));
+        Ok(app)
+    }
+
+    /// The flags of the command itself.
+    pub fn own_matches(&self) -> &ArgMatches {
+        innermost(&self.matches)
     }
 
     pub async fn app(&self, flags: &AppFlags) -> Outcome<App> {
@@ -107,41 +133,7 @@ impl Session {
 
     /// For work that only reads, and so can be dropped at any point.
     pub async fn interruptible<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Outcome<T> {
-        Ok(self.cancel.run_until_cancelled(work).await.unwrap_or(Err(Error::Cancelled))?)
-    }
-
-    /// Asks on the terminal or the pipe, unless `-y` was given.
-    pub async fn confirm(&self) -> Outcome {
-        if self.ui.lost_output().is_some() {
-            return Err(Exit::usage("The plan could not be shown, so it was not carried out"));
-        } else if self.global.yes {
-            return Ok(());
-        }
-        loop {
-            self.ui.prompt("Continue? [yN]: ");
-            let read = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()?.ok());
-            let answer = self.interruptible(async { Ok(read.await.ok().flatten()) }).await?;
-            match answer.map(|answer| answer.trim().to_lowercase()).as_deref() {
-                Some("y" | "yes") => return Ok(()),
-                Some("" | "n" | "no") => return Err(Exit::failure(Code::Refused, "Stopped")),
-                Some(_) => {}
-                None => {
-                    return Err(Exit::usage(
-                        "Asking for confirmation:\n  EOF: stdin has no answer, or -f - has used it up. Pass -y to go ahead without being asked",
-                    ));
-                }
-            }
-        }
-    }
-
-    /// A script that pipes its one answer in does not expect a second question, and would wait for ever.
-    pub async fn confirm_again(&self) -> Outcome {
-        if std::io::stdin().is_terminal() {
-            return self.confirm().await;
-        }
-        let unanswered = "Failed to update due to resource conflict (approved diff no longer matches): the new plan above got no answer";
-        let answer = tokio::time::timeout(SECOND_ANSWER_TIMEOUT, self.confirm()).await;
-        answer.unwrap_or_else(|_| Err(Exit::failure(Code::Conflict, unanswered)))
+        Ok(self.cancel.run_until_cancelled(Box::pin(work)).await.unwrap_or(Err(Error::Cancelled))?)
     }
 
     /// The command as it was typed, followed by `extra`, whose flags win. One that holds a credential, or that a terminal

@@ -35,6 +35,8 @@ pub fn in_go_style(command: Command) -> Command {
             }
             ArgAction::SetTrue => argument,
             ArgAction::Set if is_tristate => argument,
+            // All are kept, so that two different ones can be refused.
+            ArgAction::Set if argument.get_id() == "app" => return argument.action(ArgAction::Append),
             _ => return argument,
         };
         (argument.action(ArgAction::Set).num_args(0..=1).require_equals(true).default_missing_value("true"))

@@ -48,6 +48,13 @@ struct Entry {
 
 impl Cluster {
     pub(crate) async fn discover(&self) -> Result<Catalog, ApiError> {
+        match &self.1 {
+            Some(pool) => pool.catalog(self.fetch_catalog()).await.map(|catalog| Catalog::clone(&catalog)),
+            None => self.fetch_catalog().await,
+        }
+    }
+
+    async fn fetch_catalog(&self) -> Result<Catalog, ApiError> {
         let fetch = async |path: &str| {
             self.call(Call { accept: AGGREGATED, ..Call::get(path.into()) }).await?.decode::<GroupList>().await
         };

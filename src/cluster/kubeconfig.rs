@@ -30,11 +30,35 @@ pub enum KubeconfigSource {
     Config(Box<Config>),
 }
 
+impl KubeconfigSource {
+    /// The names of its contexts.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn contexts(&self) -> Result<Vec<String>, ConnectError> {
+        Ok(self.parts()?.into_iter().flat_map(|part| part.content.contexts).map(|context| context.name).collect())
+    }
+
+    fn parts(&self) -> Result<Vec<Part>, ConnectError> {
+        match self {
+            Self::Config(_) => Ok(Vec::new()),
+            Self::Yaml(yaml) => {
+                let content =
+                    Kubeconfig::from_yaml(yaml).map_err(|error| unreadable(setting::KUBECONFIG_YAML, &error))?;
+                Ok(vec![Part { file: None, content }])
+            }
+            Self::File(file) => Ok(vec![read_file(file.clone())?]),
+            Self::Default => default_files()?.into_iter().map(read_file).collect(),
+        }
+    }
+}
+
 /// A cluster, the way to it, and who to be there.
 pub(super) struct Destination {
     pub config: Config,
     pub proxy: Option<Intercept>,
     pub credentials: Option<Source>,
+    pub context: Option<String>,
 }
 
 impl Destination {
@@ -59,7 +83,7 @@ impl Destination {
             config.auth_info.impersonate_groups = user.impersonate_groups;
             config.auth_info.impersonate_user_extra = user.impersonate_user_extra;
         }
-        Ok(Self { credentials: Source::take_from(&mut config.auth_info, stored)?, config, proxy })
+        Ok(Self { credentials: Source::take_from(&mut config.auth_info, stored)?, config, proxy, context: None })
     }
 }
 
@@ -72,23 +96,16 @@ pub(super) fn load(options: &ConnectOptions) -> Result<Destination, ConnectError
             let given = context.map_or(given, |name| Err(format!("it has no contexts, so '{name}' cannot be chosen")));
             given.map_err(|cause| ConnectError::new("Using the given kube::Config", cause))?
         }
-        KubeconfigSource::Yaml(yaml) => {
-            let content = Kubeconfig::from_yaml(yaml).map_err(|error| unreadable(setting::KUBECONFIG_YAML, &error))?;
-            select(&[Part { file: None, content }], context)?
-        }
-        KubeconfigSource::File(file) => select(&[read_file(file.clone())?], context)?,
-        KubeconfigSource::Default => {
-            match default_files()?.into_iter().map(read_file).collect::<Result<Vec<_>, _>>()? {
-                parts if !parts.is_empty() => select(&parts, context)?,
-                _ if context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => in_cluster()?,
-                _ => {
-                    return Err(ConnectError::new(
-                        "No kubeconfig found",
-                        format!("set KUBECONFIG, or pass {}", setting::KUBECONFIG),
-                    ));
-                }
+        source => match source.parts()? {
+            parts if !parts.is_empty() => select(&parts, context)?,
+            _ if context.is_none() && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => in_cluster()?,
+            _ => {
+                return Err(ConnectError::new(
+                    "No kubeconfig found",
+                    format!("set KUBECONFIG, or pass {}", setting::KUBECONFIG),
+                ));
             }
-        }
+        },
     };
     let user = &mut destination.config.auth_info;
     if options.impersonate.is_some() {
@@ -186,7 +203,10 @@ fn select(parts: &[Part], context: Option<&str>) -> Result<Destination, ConnectE
         plugin.cluster = Some((&cluster).try_into().map_err(|error: KubeconfigError| failed(chain(&error)))?);
     }
     let stored = user.and_then(|(part, named)| Some(StoredUser { file: part.file.clone()?, name: named.name.clone() }));
-    Destination::new(config, cluster.proxy_url.as_deref(), stored).map_err(failed)
+    Ok(Destination {
+        context: Some(name.to_owned()),
+        ..Destination::new(config, cluster.proxy_url.as_deref(), stored).map_err(failed)?
+    })
 }
 
 fn config_for(cluster: &kube::config::Cluster) -> Result<Config, String> {

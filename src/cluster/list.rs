@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use serde::Deserialize;
 
-use super::Cluster;
 use super::request::{Call, path};
+use super::{Cluster, FEW_NAMESPACES};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
 
 const PAGE_SIZE: &str = "2000";
 /// A list that fails after this long is not tried again in another form, nor soon by an optional search.
 const SLOW: Duration = Duration::from_millis(1900);
-/// Beyond this many namespaces, one list across all of them is cheaper than one for each.
-pub(super) const FEW_NAMESPACES: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Detail {
@@ -193,9 +191,35 @@ impl Cluster {
         Ok(survey)
     }
 
+    /// With a pool, it takes its objects from a wider list that other apps can use too.
+    async fn list_pooled(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
+        let Some(pool) = &self.1 else { return self.list_keeping(query, is_optional, keep).await };
+        let selector = query.labels.parse::<Selector>().ok();
+        let any_value = selector.as_ref().and_then(Selector::as_pair).map(|(key, _)| key.to_owned());
+        let list = async |namespace: &str| {
+            let labels = any_value.clone().unwrap_or_else(|| query.labels.clone());
+            let wider = Query { namespace: namespace.to_owned(), labels, ..query.clone() };
+            pool.list(format!("{:?} {}", wider.detail, wider.path(&[])), async {
+                Ok(self.list_keeping(&wider, is_optional, &|_| true).await?.objects)
+            })
+            .await
+        };
+        let all =
+            match list(if pool.is_wide && !self.keeps_to_named_namespaces() { "" } else { &query.namespace }).await {
+                Err(error) if error.is(ApiErrorKind::Forbidden) => list(&query.namespace).await,
+                all => all,
+            }?;
+        let is_meant = |object: &&Object| {
+            ["", object.namespace()].contains(&&*query.namespace)
+                && selector.iter().all(|selector| selector.matches(object))
+                && keep(object)
+        };
+        Ok(Listing { objects: all.iter().filter(is_meant).cloned().collect(), ..Listing::default() })
+    }
+
     async fn search_one(&self, search: &Search, keep: Keep<'_>) -> Vec<(Extent, Result<Listing, ApiError>)> {
         let list = async |namespace: &str| {
-            self.list_keeping(
+            self.list_pooled(
                 &Query { namespace: namespace.to_owned(), ..search.query.clone() },
                 search.is_optional,
                 keep,

@@ -8,6 +8,7 @@ mod kubeconfig;
 mod lease;
 mod list;
 mod plain;
+mod pool;
 mod queries;
 mod reasons;
 mod request;
@@ -26,6 +27,7 @@ pub use kubeconfig::KubeconfigSource;
 pub(crate) use lease::Lease;
 pub(crate) use list::{Detail, Query, Search};
 pub(crate) use plain::Edit;
+pub(crate) use pool::Pool;
 pub(crate) use queries::LogPart;
 pub(crate) use request::Reply;
 pub use request::RequestTrace;
@@ -34,6 +36,9 @@ pub(crate) use watch::{ObjectState, Watches};
 pub(crate) use write::{DeleteResponse, Guard, Mode};
 
 use crate::error::ConnectError;
+
+/// Beyond this many namespaces, one list across all of them is cheaper than one for each.
+const FEW_NAMESPACES: usize = 3;
 
 /// A function that is told about every request.
 pub type Tracer = Arc<dyn Fn(&RequestTrace<'_>) + Send + Sync>;
@@ -80,10 +85,11 @@ impl Default for ConnectOptions {
 
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>);
+pub struct Cluster(Arc<Shared>, Option<Arc<Pool>>);
 
 struct Shared {
     server: String,
+    context: Option<String>,
     default_namespace: String,
     transport: transport::Transport,
     traffic: traffic::Traffic,
@@ -101,20 +107,35 @@ impl Cluster {
         let destination = kubeconfig::load(&options)?;
         let server = destination.config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let default_namespace = destination.config.default_namespace.clone();
+        let context = destination.context.clone();
         let transport = transport::Transport::new(destination, options.request_timeout).await?;
-        Ok(Self(Arc::new(Shared {
-            server,
-            default_namespace,
-            transport,
-            traffic: traffic::Traffic::default(),
-            server_time: AtomicI64::default(),
-            options,
-        })))
+        Ok(Self(
+            Arc::new(Shared {
+                server,
+                context,
+                default_namespace,
+                transport,
+                traffic: traffic::Traffic::default(),
+                server_time: AtomicI64::default(),
+                options,
+            }),
+            None,
+        ))
     }
 
     /// The API server's URL.
     pub fn server(&self) -> &str {
         &self.0.server
+    }
+
+    /// The name of the kubeconfig context. A Pod's service account has none.
+    pub fn context(&self) -> Option<&str> {
+        self.0.context.as_deref()
+    }
+
+    /// The same connection, whose searches share their requests with all who have this pool.
+    pub(crate) fn pooled(&self, pool: &Arc<Pool>) -> Self {
+        Self(Arc::clone(&self.0), Some(Arc::clone(pool)))
     }
 
     pub(crate) fn keeps_to_named_namespaces(&self) -> bool {

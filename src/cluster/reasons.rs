@@ -106,7 +106,13 @@ impl ApiError {
         let reasons = reasons.filter(|(holds, _)| *holds).map(|(_, reason)| reason).collect();
         // The preamble of a schema error only repeats which object it is.
         let cause = message.split_once(UNTYPED).and_then(|(_, rest)| rest.split_once("): "));
-        let cause = cause.map_or(&*message, |(_, cause)| cause).replace("errors:\n  ", "").replace("\n  ", "; ");
+        let cause = cause.or(message.split_once("\" is invalid: ").filter(|_| is_immutable));
+        let cause = cause.map_or(&*message, |(_, cause)| cause).to_owned();
+        let cause = fields
+            .iter()
+            .fold(cause, |cause, said| cause.replace(said, &without_dump(said)))
+            .replace("errors:\n  ", "")
+            .replace("\n  ", "; ");
         let cause = cause.lines().map(str::trim).filter(|line| !line.is_empty()).map(one_line).join(" ");
         let own_words = own_words(kind, code, &cause, &status).map(Box::from);
         Self { reasons, missing: missing.into(), own_words, ..Self::new(kind, cause) }
@@ -166,6 +172,17 @@ impl ApiError {
     pub(super) fn about_secret(self) -> Self {
         let Some(words) = &self.own_words else { return self };
         Self { message: format!("{words} ({})", withheld()), ..self }
+    }
+}
+
+/// What the server says of a field, less the whole structure or its diff, which can run to pages.
+fn without_dump(said: &str) -> String {
+    const LONGEST_VALUE: usize = 80;
+    let line = said.lines().next().unwrap_or_default();
+    let end = ["}: ", "]: ", "\": "].iter().find_map(|end| Some(line.rfind(end)? + end.len()));
+    match end.filter(|end| line.starts_with("Invalid value: ") && *end > LONGEST_VALUE + "Invalid value: ".len()) {
+        Some(end) => line[end..].to_owned(),
+        None => line.to_owned(),
     }
 }
 

@@ -63,7 +63,7 @@ struct Stack {
 
 impl Transport {
     pub async fn new(destination: Destination, timeout: Duration) -> Result<Self, ConnectError> {
-        let Destination { config, proxy, mut credentials } = destination;
+        let Destination { config, proxy, mut credentials, .. } = destination;
         let credential = match &mut credentials {
             Some(source) => source.obtain(false, timeout).await?,
             None => Credential::default(),

@@ -12,9 +12,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::connections::Lane;
-use super::list::{FEW_NAMESPACES, Listing};
+use super::list::Listing;
 use super::request::Call;
-use super::{Cluster, Detail, Query, Retry};
+use super::{Cluster, Detail, FEW_NAMESPACES, Query, Retry};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Object, ObjectId};
 
 /// A watch can stall without ending, so the server is asked to end it. Each lasts three times as long as the one before.

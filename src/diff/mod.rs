@@ -1,10 +1,12 @@
 //! Text differences between two states of an object, with secret values masked.
 
 mod mask;
+mod paths;
 mod view;
 
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 pub(crate) use mask::Masker;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -12,6 +14,7 @@ use serde_saphyr::DoubleQuoted;
 use similar::{Algorithm, ChangeTag, TextDiff};
 pub(crate) use view::{strip_bookkeeping, strip_nested_labels, visible};
 
+use crate::object::escape::one_line;
 use crate::object::keys;
 
 /// After this long, a correct but longer diff is good enough.
@@ -43,6 +46,8 @@ pub struct Line {
     pub new_number: Option<usize>,
     /// Its text in pieces, each with whether those words changed.
     pub pieces: Vec<(bool, String)>,
+    /// On the first line of a hunk, where its changes are, such as `spec.template.spec.containers[web].env`.
+    pub path: Option<String>,
 }
 
 impl Line {
@@ -82,14 +87,16 @@ pub struct Diff {
 
 impl Diff {
     pub(crate) fn between(before: Option<&Value>, after: Option<&Value>, context: Option<usize>) -> Self {
+        let sides = before.zip(after);
         let [before, after] = [before, after].map(|value| value.map(to_yaml).unwrap_or_default());
         let deadline = Instant::now() + REFINEMENT_TIME;
         let diff = TextDiff::configure().algorithm(Algorithm::Myers).deadline(deadline).diff_lines(&before, &after);
-        let mut lines = Vec::new();
+        let (mut lines, mut starts) = (Vec::new(), Vec::new());
         for hunk in diff.grouped_ops(context.unwrap_or(usize::MAX).min(before.len())) {
+            starts.push(lines.len());
             if hunk.first().is_some_and(|op| op.old_range().start > 0) {
                 let pieces = vec![(false, "...".into())];
-                lines.push(Line { kind: LineKind::Gap, old_number: None, new_number: None, pieces });
+                lines.push(Line { kind: LineKind::Gap, old_number: None, new_number: None, pieces, path: None });
             }
             for change in hunk.iter().flat_map(|op| diff.iter_inline_changes_deadline(op, Some(deadline))) {
                 lines.push(Line {
@@ -100,20 +107,52 @@ impl Diff {
                     },
                     old_number: change.old_index(),
                     new_number: change.new_index(),
+                    path: None,
                     pieces: (change.iter_strings_lossy())
                         .map(|(changed, words)| (changed, words.trim_end_matches('\n').to_owned()))
                         .collect(),
                 });
             }
         }
+        if let Some((old, new)) = sides {
+            name_hunks(&mut lines, &starts, [(old, &before), (new, &after)]);
+        }
         Self { lines }
     }
 }
 
-/// Plain lines, each starting with its sign.
+fn name_hunks(lines: &mut [Line], starts: &[usize], sides: [(&Value, &String); 2]) {
+    // The first and the last changed line of a side have in common what all of its lines do.
+    let ends = |(start, end): (usize, usize)| {
+        [LineKind::Removed, LineKind::Added].map(|kind| {
+            let mut numbers = lines[start..end]
+                .iter()
+                .filter(|line| line.kind == kind)
+                .filter_map(|line| line.old_number.or(line.new_number));
+            [numbers.next(), numbers.next_back()].into_iter().flatten().collect_vec()
+        })
+    };
+    let hunks = starts.iter().copied().chain([lines.len()]).tuple_windows().map(ends).collect_vec();
+    let found = [0, 1].map(|side| {
+        paths::of_lines(sides[side].0, sides[side].1, &hunks.iter().flat_map(|hunk| &hunk[side]).copied().collect())
+    });
+    for (start, hunk) in starts.iter().zip(&hunks) {
+        let paths =
+            hunk.iter().zip(&found).flat_map(|(numbers, found)| numbers.iter().filter_map(|number| found.get(number)));
+        lines[*start].path = paths::shared(&paths.collect_vec());
+    }
+}
+
+/// Plain lines, each starting with its sign. With `{:#}`, a hunk begins with its path in place of `...`.
 impl std::fmt::Display for Diff {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.lines.iter().try_for_each(|line| {
+            if let Some(path) = line.path.as_ref().filter(|_| f.alternate()) {
+                writeln!(f, "@@ {} @@", one_line(path))?;
+                if line.kind == LineKind::Gap {
+                    return Ok(());
+                }
+            }
             writeln!(f, "{} {}", line.sign(), line.pieces.iter().map(|(_, words)| words.as_str()).collect::<String>())
         })
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::repeats::{Complaint, gist_of, grouped};
 use super::{Diagnosis, abridged, bullets};
 use crate::object::{ApiError, ApiErrorKind, Object};
 
@@ -137,7 +138,13 @@ impl fmt::Display for Report {
             let finding = self.diagnosis.findings.iter().find(|finding| Some(finding.object.id()) == id);
             std::iter::once(&step.to_string()).chain(finding.iter().flat_map(|one| &one.reasons)).join("\n    ")
         };
-        let failures = bullets(self.failures.iter().map(explained));
+        let complaint = |step: &Failure| {
+            let (whole, name) = (explained(step), step.object.as_ref().map_or("", Object::name));
+            let subject = step.object.iter().map(|object| format!("{} {object}", step.doing)).join("");
+            let gist = gist_of(whole.strip_prefix(&format!("{subject}: ")).unwrap_or(&whole), name);
+            Complaint { whole, subject, gist }
+        };
+        let failures = bullets(grouped(self.failures.iter().map(complaint)));
         match (self.stop, &self.failures[..]) {
             (Stop::Failed, [only]) => f.write_str(&explained(only))?,
             (Stop::Failed, all) => write!(f, "{} changes failed:{failures}", all.len())?,

@@ -4,6 +4,7 @@ mod diagnosis;
 mod failure;
 mod problem;
 mod refusal;
+mod repeats;
 
 use std::fmt::Display;
 
@@ -12,6 +13,7 @@ pub use failure::{Code, Failure, Report, Stop};
 use itertools::Itertools;
 pub use problem::{Cycle, Problem};
 pub use refusal::{Ground, Refusal};
+pub(crate) use repeats::Conflict;
 
 use crate::manifest::ManifestError;
 use crate::object::{ApiError, Gap};
@@ -46,7 +48,7 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     /// The input is wrong. Nothing was changed.
-    #[error("Validation errors:{}", bullets(.0))]
+    #[error("Validation errors:{}", bullets(repeats::grouped(.0.iter().map(Problem::complaint))))]
     Input(Vec<Problem>),
     /// Objects of the input exist and are not the app's. Nothing was changed.
     #[error("Ownership errors:{}", bullets(.0))]

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
+use super::repeats::{Complaint, gist_of};
 use crate::manifest::Origin;
 use crate::object::Object;
 use crate::object::escape::one_line;
@@ -36,6 +39,13 @@ impl Problem {
 
     pub(crate) fn about(object: &Object, message: impl Into<String>) -> Self {
         Self { object: Some(object.to_string()), ..Self::new(message) }
+    }
+
+    pub(super) fn complaint(&self) -> Complaint {
+        let name = self.object.as_ref().and_then(|object| object.split_once('/')?.1.split(" (").next());
+        let subject = self.origin.iter().map(ToString::to_string).chain(self.object.clone()).join(": ");
+        let gist = gist_of(&one_line(&self.message), name.unwrap_or_default());
+        Complaint { whole: self.to_string(), subject: one_line(&subject).into_owned(), gist }
     }
 
     pub(crate) fn at(self, origin: &Origin) -> Self {

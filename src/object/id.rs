@@ -86,6 +86,14 @@ impl ObjectId {
     }
 }
 
+/// Whether one name may be a slip for the other, or the other without its beginning or its ending.
+pub(crate) fn is_similar(one: &str, other: &str) -> bool {
+    let slips = (one.len().min(other.len()) / 3).clamp(1, 2);
+    let is_part =
+        |part: &str, whole: &str| whole.starts_with(&format!("{part}-")) || whole.ends_with(&format!("-{part}"));
+    strsim::damerau_levenshtein(one, other) <= slips || is_part(one, other) || is_part(other, one)
+}
+
 pub(crate) fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
 }

@@ -21,7 +21,7 @@ pub(crate) use catalog::{Catalog, Resource};
 pub(crate) use decode::{Decoded, FieldManager, has_field};
 use escape::one_line;
 pub use id::{GroupKind, ObjectId};
-pub(crate) use id::{is_dns_label, is_dns_subdomain, name_suffix, random_suffix};
+pub(crate) use id::{is_dns_label, is_dns_subdomain, is_similar, name_suffix, random_suffix};
 use itertools::Itertools;
 use jiff::Timestamp;
 use json::{items, text};
@@ -287,6 +287,12 @@ impl Object {
     pub(crate) fn release(&self) -> Option<(&str, &str)> {
         let marks = self.annotation(keys::RELEASE_NAMESPACE).zip(self.annotation(keys::RELEASE_NAME));
         marks.filter(|_| self.label(keys::MANAGED_BY) == Some("Helm"))
+    }
+
+    /// The name of the release, if it is one of Helm's records.
+    pub(crate) fn recorded_release(&self) -> Option<&str> {
+        self.label("name")
+            .filter(|_| self.label("owner") == Some("helm") && self.name().starts_with("sh.helm.release."))
     }
 
     /// The value that the identity annotation has on a member.

@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use super::Observer;
+use super::named::releases_naming;
 use crate::cluster::{Detail, Edit, Mode, Query, Reply};
 use crate::error::Error;
 use crate::object::{ApiError, Object, Reason, Resource};
@@ -84,6 +85,9 @@ impl Observer {
                 Answer::Survey(survey)
             }
             Question::IsRelease(namespace, name) => Answer::YesOrNo(self.is_release(namespace, name).await),
+            Question::ReleaseOfHook(id) => Answer::Release(
+                releases_naming(&self.store, &self.catalog, std::slice::from_ref(id), None).await.remove(id),
+            ),
             Question::Apps => Answer::Apps(self.known_apps().await),
             Question::Caller => Answer::Caller(cluster.caller().await),
             Question::HasDeadBackend(configuration) => {

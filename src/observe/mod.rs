@@ -69,7 +69,7 @@ impl Observer {
         let discover =
             async { store.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds")) };
         if matches!(store.basis, Basis::Release(_) | Basis::Files(_)) {
-            return Self::load_named(store, discover).await;
+            return Box::pin(Self::load_named(store, discover)).await;
         }
         let (catalog, mut record) = tokio::try_join!(discover, store.find_record())?;
         if let (None, Some(name)) = (&record, previous_name) {

@@ -1,5 +1,6 @@
 //! Finding the members of a Helm release or of a set of files, which are known by name and not by a label.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -10,8 +11,9 @@ use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
 use crate::object::{ApiErrorKind, Catalog, Extent, Gap, GroupKind, Inventory, Object, ObjectId, Survey, kinds};
 use crate::plan::{DeployOptions, Membership, Named, Release, Request};
+use crate::rules::hooks::is_hook;
 use crate::setting::{APP, NAMESPACE};
-use crate::store::{Basis, Records, Store, read_release, release_name, release_records};
+use crate::store::{Basis, Record, Records, Store, live_releases, read_release, release_name, release_records};
 
 impl Observer {
     pub(super) async fn load_named(
@@ -24,10 +26,12 @@ impl Observer {
                     tokio::try_join!(discover, read_release(&store.cluster, &store.namespace, name))?;
                 let mut release = Release::new(&store.namespace, name, records, revisions, &catalog);
                 let kinds = release.kinds();
-                let (observer, crds) = tokio::join!(
+                let (observer, contested, crds) = tokio::join!(
                     Self::with(store, catalog.clone(), None, &kinds),
+                    contested_hooks(store, &catalog, &release),
                     live_crds(store, &catalog, &release)
                 );
+                release.cede(contested);
                 release.crds = crds;
                 let release = (!release.records.is_empty()).then(|| Arc::new(release));
                 Ok(Self { named: release.as_ref().map(|release| release.membership.clone()), release, ..observer? })
@@ -91,7 +95,15 @@ impl Observer {
     /// The release that the request is about, and the members of one that it takes over.
     pub(super) async fn release_for(&self, request: &Request) -> Result<(Option<Arc<Release>>, Vec<Object>), Error> {
         match (request, &self.record) {
-            (Request::Deploy(_, options), _) if options.from_helm.is_some() => self.release_to_take(options).await,
+            (Request::Deploy(_, options), _) if let Some(name) = &options.from_helm => {
+                let namespace = options.placement.default_namespace.as_deref().unwrap_or(&self.store.namespace);
+                self.release_to_take(namespace, release_name(name)?, options).await
+            }
+            // Until a takeover has finished, Helm can still uninstall the app. So the next deploy goes on with it.
+            (
+                Request::Deploy(_, options),
+                Some(Record { taking_over: Some(name), release_namespace: Some(namespace), .. }),
+            ) if options.recalls.is_none() => self.release_to_take(namespace, name, options).await,
             (Request::Delete(_), Some(record)) => {
                 let Some(namespace) = &record.release_namespace else { return Ok((None, Vec::new())) };
                 let release =
@@ -123,9 +135,12 @@ impl Observer {
         }
     }
 
-    async fn release_to_take(&self, options: &DeployOptions) -> Result<(Option<Arc<Release>>, Vec<Object>), Error> {
-        let name = release_name(options.from_helm.as_deref().unwrap_or_default())?;
-        let namespace = options.placement.default_namespace.as_deref().unwrap_or(&self.store.namespace);
+    async fn release_to_take(
+        &self,
+        namespace: &str,
+        name: &str,
+        options: &DeployOptions,
+    ) -> Result<(Option<Arc<Release>>, Vec<Object>), Error> {
         if !self.store.is_named() {
             return Err(Error::Usage(format!(
                 "{} has no record, so it cannot take a release over: name an app after {APP}",
@@ -134,14 +149,16 @@ impl Observer {
         }
         let (records, revisions) = read_release(&self.store.cluster, namespace, name).await?;
         if records.is_empty() {
-            return match self.taken_records(namespace).await?.iter().any(|record| record.label("name") == Some(name)) {
+            let is_done = self.taken_records(namespace).await?.iter().any(|record| record.label("name") == Some(name));
+            return match is_done || options.from_helm.is_none() {
                 true => Ok((None, Vec::new())),
                 false => Err(Error::Usage(format!(
                     "There is no Helm release '{name}' in namespace {namespace}: check its name, and {NAMESPACE}"
                 ))),
             };
         }
-        let release = Release::new(namespace, name, records, revisions, &self.catalog);
+        let mut release = Release::new(namespace, name, records, revisions, &self.catalog);
+        release.cede(contested_hooks(&self.store, &self.catalog, &release).await);
         let inventory = release.membership.named.iter().map(|named| named.inventory()).next().unwrap_or_default();
         let mut found = self.list_members(&release.membership, &inventory, |_| Some(Detail::Full)).await?;
         inventory.tolerate(found.gaps, options.changes.ignore_failing_apis).map_err(Error::Unsearchable)?;
@@ -162,8 +179,49 @@ impl Observer {
 
 /// They are only listed as kept, so a caller who may not see them loses little.
 async fn live_crds(store: &Store, catalog: &Catalog, release: &Release) -> Vec<Object> {
-    let names = release.revisions.iter().flat_map(|revision| &revision.crds).collect_vec();
-    let Some(resource) = catalog.preferred(&kinds::CRD.into()).filter(|_| !names.is_empty()) else { return Vec::new() };
+    let Some(resource) = catalog.preferred(&kinds::CRD.into()) else { return Vec::new() };
     let all = store.cluster.list(&Query::new(resource, "", Detail::Metadata)).await.unwrap_or_default().objects;
-    all.into_iter().filter(|crd| names.iter().any(|name| *name == crd.name())).collect()
+    all.into_iter().filter(|crd| release.has_brought(crd)).collect()
+}
+
+/// The hooks of this release that exist, and that another one names too.
+async fn contested_hooks(store: &Store, catalog: &Catalog, release: &Release) -> HashSet<ObjectId> {
+    let find = async |hook: &Object| {
+        store.cluster.get(catalog.nearest(hook)?, hook.id()).await.ok()?.map(|live| live.id().clone())
+    };
+    let hooks =
+        release.objects().filter(|object| is_hook(object) && !object.name().is_empty()).unique_by(|hook| hook.id());
+    let live = join_all(hooks.map(find).collect_vec()).await.into_iter().flatten().collect_vec();
+    releases_naming(store, catalog, &live, Some(release)).await.into_keys().collect()
+}
+
+/// For each of these hook objects that a live release names, its namespace and name.
+pub(super) async fn releases_naming(
+    store: &Store,
+    catalog: &Catalog,
+    hooks: &[ObjectId],
+    except: Option<&Release>,
+) -> HashMap<ObjectId, (String, String)> {
+    let Some(first) = hooks.first() else { return HashMap::new() };
+    let home = except.map_or(&first.namespace, |release| &release.namespace);
+    let is_other = |record: &Object| {
+        except.is_none_or(|own| (record.namespace(), record.label("name")) != (&own.namespace, Some(&own.name)))
+    };
+    let widest = if hooks.iter().all(|id| id.namespace == *home) { home } else { "" };
+    let found = match live_releases(&store.cluster, widest, is_other).await {
+        Err(_) if widest != home => live_releases(&store.cluster, home, is_other).await,
+        found => found,
+    };
+    let claims = found.into_iter().flatten().flat_map(|(record, revision)| {
+        let other = Release::new(
+            record.namespace(),
+            record.label("name").unwrap_or_default(),
+            Vec::new(),
+            vec![revision],
+            catalog,
+        );
+        let named = hooks.iter().filter(|id| other.objects().any(|object| object.id() == *id));
+        named.map(|id| (id.clone(), (other.namespace.clone(), other.name.clone()))).collect_vec()
+    });
+    claims.collect()
 }

@@ -78,6 +78,7 @@ impl Observer {
         Ok(Snapshot {
             live: labelled.chain(&handed_over).map(|object| (object.id().clone(), object.clone())).collect(),
             app: AppInfo {
+                name: self.store.name.clone(),
                 namespace: self.store.namespace.clone(),
                 membership,
                 rules: Arc::new(rules),

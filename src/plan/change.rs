@@ -171,12 +171,14 @@ impl Wait {
 }
 
 /// Why an object goes that is not itself a member.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Cause {
     /// The object whose deletion or update takes it along. `None` if its owner is already gone.
     pub root: Option<Object>,
     /// It is more than a dependent: it holds data or other objects, or someone else wrote it, or nothing of the app owns it.
     pub collateral: bool,
+    /// For collateral, whose it is, such as `app 'cart' (namespace: shop)` or `no app (written by kubectl-create)`.
+    pub belongs_to: Option<String>,
     /// The UID of its direct owner or container.
     pub(crate) parent: String,
 }

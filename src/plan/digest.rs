@@ -103,6 +103,11 @@ impl Plan {
     }
 }
 
+/// One digest for the plans of several apps, in any order.
+pub(crate) fn digest_of_all<'a>(plans: impl Iterator<Item = &'a Plan>) -> String {
+    digest("", &plans.map(Plan::digest).collect())
+}
+
 pub(super) fn digest(cluster: &str, shown: &BTreeSet<String>) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(format!("{cluster}\n{}", shown.iter().join("\n")))))
 }

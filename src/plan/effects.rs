@@ -39,7 +39,7 @@ pub(super) fn of_updates(changes: &[Change], snapshot: &Snapshot) -> Result<Vec<
         let Some(resource) = snapshot.catalog.preferred(&id.kind) else { return Ok(None) };
         let found = ask!(snapshot, Question::Get(Arc::clone(resource), id) => Object).clone();
         let found = found.map_err(Error::while_doing(format!("Looking at what the update of {root} deletes")))?;
-        let cause = Cause { root: Some(root.clone()), collateral: false, parent: root.uid().to_owned() };
+        let cause = Cause { root: Some(root.clone()), parent: root.uid().to_owned(), ..Cause::default() };
         Ok(found.map(|object| Change { wait: Wait::None, ..Change::new(Action::Cascade(cause), &object) }))
     }))?;
     let deleted: HashSet<&str> = changes.iter().filter_map(Change::deleted).map(Object::uid).collect();

@@ -12,6 +12,8 @@ pub(crate) struct Group {
     pub homes: Arc<HashMap<ObjectId, Home>>,
     /// What the apps before this one do, while they have yet to do it.
     pub earlier: Vec<Change>,
+    /// The UIDs of the records and history that go with those apps.
+    pub forgotten: Vec<String>,
     /// The names of the apps before this one.
     pub passed: Vec<String>,
     /// The group is being deployed, so that the delete of one of its apps is a prune.
@@ -33,7 +35,8 @@ impl Group {
 
     /// The UIDs of what the earlier apps delete.
     pub fn deleted(&self) -> HashSet<&str> {
-        self.earlier.iter().filter_map(Change::deleted).map(Object::uid).collect()
+        let deleted = self.earlier.iter().filter_map(Change::deleted).map(Object::uid);
+        deleted.chain(self.forgotten.iter().map(String::as_str)).collect()
     }
 
     /// The UIDs of what they take from other apps.

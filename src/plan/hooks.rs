@@ -17,7 +17,7 @@ use crate::rules::HookEvent::{
 };
 use crate::rules::UpdateStrategy;
 use crate::rules::hooks::{HookRule, is_task, key_of, short};
-use crate::rules::marks::is_protected;
+use crate::rules::marks::{self, is_protected, release_reason};
 use crate::setting::NO_HOOKS;
 use crate::status::{Readiness, State};
 
@@ -94,18 +94,36 @@ impl Occasion<'_> {
     pub fn plan(&self, hooks: &[Manifest]) -> Hooks {
         let (app, options) = (&self.snapshot.app, self.request.options());
         let mut marks = HookMarks { installing: app.hooks.installing || self.is_new, ..app.hooks.clone() };
-        let all = hooks.iter().filter_map(|one| self.candidate(one)).collect_vec();
+        let mut all = hooks.iter().filter_map(|one| self.candidate(one)).collect_vec();
+        // Hooks of different events may have one name, and are remembered as one.
+        let twins = all.iter().map(|hook| (hook.key.clone(), hook.fingerprint.clone())).into_group_map();
+        all.iter_mut().for_each(|hook| hook.fingerprint = twins[&hook.key].concat());
         if self.request.deploy().is_some() {
             marks.on_delete = (marks.on_delete && self.is_partial)
                 || all.iter().any(|hook| hook.rule.has_any(&[PreDelete, PostDelete]));
         }
-        let mut after = HookMarks { installing: false, ..marks.clone() };
+        // A filter may leave a part of the install for later.
+        let is_put_off = |hook: &Candidate<'_>| {
+            hook.rule.has_any(&[PreInstall, PostInstall]) && !self.request.selects(&hook.one.object)
+        };
+        let mut after =
+            HookMarks { installing: marks.installing && options.hooks && all.iter().any(is_put_off), ..marks.clone() };
+        let is_rollback = self.request.recall().is_some();
         let (mut candidates, mut skipped) = (Vec::new(), Vec::new());
         for hook in all.into_iter().filter(|hook| self.request.selects(&hook.one.object)) {
             let reason = match () {
                 () if hook.rule.events.is_empty() => hook.rule.excuse.clone(),
                 () if hook.one.restore.is_some() => "it comes from a backup, and has run already".to_owned(),
                 () if !options.hooks => format!("{NO_HOOKS} was given"),
+                () if is_rollback
+                    && hook.live.is_some()
+                    && !is_task(&hook.one.object)
+                    && hook.has_changed(&marks)
+                    && hook.rule.has_any(&[PreUpgrade, PostUpgrade])
+                    && !hook.rule.has_any(&[PreRollback, PostRollback]) =>
+                {
+                    "it has changed since, and stays as it is, because it is no rollback hook".to_owned()
+                }
                 () => {
                     candidates.push(hook);
                     continue;
@@ -128,7 +146,14 @@ impl Occasion<'_> {
             marks.rounds += u64::from(round != marks.round);
             marks.round = round;
         }
-        Hooks { after: HookMarks { round: None, rounds: marks.rounds, ..after }, during: marks, runs, skipped }
+        let rest = marks.round.clone().filter(|_| after.installing).map(|round| {
+            let tasks = candidates
+                .iter()
+                .cartesian_product(round.events)
+                .filter(|(hook, event)| hook.rule.events.contains(event));
+            Round { done: &round.done | &tasks.map(|(hook, event)| round.token_of(event, hook)).collect(), ..round }
+        });
+        Hooks { after: HookMarks { round: rest, rounds: marks.rounds, ..after }, during: marks, runs, skipped }
     }
 
     fn candidate<'a>(&'a self, one: &'a Manifest) -> Option<Candidate<'a>> {
@@ -222,11 +247,20 @@ impl Occasion<'_> {
             } else {
                 hook.rule.goes_on_success && !is_lasting
             };
-            let is_done = is_event_done || round.done.contains(&token);
+            let release = self.snapshot.app.release.as_ref().filter(|_| [PreInstall, PostInstall].contains(&event));
+            let is_done =
+                is_event_done || round.done.contains(&token) || release.is_some_and(|release| release.has_run(object));
+            let has_mark = || {
+                hook.live
+                    .into_iter()
+                    .chain([object])
+                    .any(|one| matches!(release_reason(one, marks::Occasion::Delete), Ok(Some(_))))
+            };
+            let stays_as_it_is = || is_lasting || object.is_any(kinds::STORAGE) || (!is_task(object) && has_mark());
             let needs_nothing = match started {
                 Some(_) => is_done && !goes_on_success,
                 // A delete takes such an object in its turn.
-                None => is_done || (is_delete && hook.live.is_some() && (is_lasting || object.is_any(kinds::STORAGE))),
+                None => is_done || (is_delete && hook.live.is_some() && stays_as_it_is()),
             };
             let is_idle = event == HookEvent::SyncFail && !self.has_changes && runs.is_empty();
             if needs_nothing || is_idle {

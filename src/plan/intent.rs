@@ -154,6 +154,12 @@ impl Manifest {
     }
 }
 
+/// Whether all manifests of this object are hooks, and no two of them share an event.
+fn takes_turns(object: &Object, earlier: &[Manifest]) -> bool {
+    let mut twins = earlier.iter().filter(|one| one.object.id() == object.id()).map(|one| HookRule::of(&one.object));
+    HookRule::of(object).is_some_and(|own| twins.all(|twin| twin.is_some_and(|twin| !twin.has_any(&own.events))))
+}
+
 struct Preparer<'a> {
     catalog: &'a Catalog,
     rules: &'a Rules,
@@ -198,6 +204,7 @@ impl Preparer<'_> {
                     position.insert(wanted.len());
                     wanted.push(next);
                 }
+                Occupied(_) if takes_turns(&next.object, &wanted) => wanted.push(next),
                 Occupied(first) if wanted[*first.get()].object.value() != next.object.value() => {
                     let first = &wanted[*first.get()].origin;
                     problems.push(

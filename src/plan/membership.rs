@@ -1,6 +1,6 @@
 //! Which objects are an app's.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ pub(crate) struct Membership {
     /// The value of the `appctl/app` label.
     pub digest: String,
     /// For a `label:` app, whose label any manifest may have.
-    is_by_selector: bool,
+    pub is_by_selector: bool,
     /// If records that were copied share the label: all of them, this app's included.
     pub claimants: Vec<Claimant>,
     /// Set if its members are known by name, as those of a release or of some files are.
@@ -29,6 +29,8 @@ pub(crate) struct Named {
     pub manifests: HashMap<ObjectId, Object>,
     /// The namespace and name of the release. `None` for files, which name an object whoever has it.
     pub release: Option<(String, String)>,
+    /// The hooks that another release names too.
+    pub contested: HashSet<ObjectId>,
 }
 
 impl Named {
@@ -39,6 +41,7 @@ impl Named {
         // Helm leaves its hooks unmarked, so only a label of the chart's can show that one is another release's.
         let is_own_hook = || {
             is_hook(manifest)
+                && !self.contested.contains(object.id())
                 && is_hook(object)
                 && ["app.kubernetes.io/instance", "release"].iter().all(|key| manifest.label(key) == object.label(key))
         };

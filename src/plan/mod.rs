@@ -49,12 +49,14 @@ mod upserts;
 mod uses;
 mod versioned;
 pub(crate) mod volumes;
+mod whose;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub(crate) use change::Timing;
 pub use change::{Action, Adoption, Cause, Change, Create, Delete, Hook, Op, Update, Volume, Wait};
+pub(crate) use digest::digest_of_all;
 pub use drawing::GraphFormat;
 pub use drift::Drifted;
 pub use fields::{Drift, DriftKind};

@@ -21,8 +21,8 @@ use super::{
 use crate::diff::to_yaml;
 use crate::error::{ERRORS_SHOWN, Error, abridged};
 use crate::object::{Inventory, Object, Reach, Survey};
-use crate::rules::hooks::{is_delete_hook, is_hook};
-use crate::rules::{Rules, misspellings};
+use crate::rules::hooks::{HookRule, is_delete_hook, is_hook};
+use crate::rules::{HookEvent, Rules, misspellings};
 
 /// Call [`plan`](Self::plan), answer its questions in the snapshot, and call it again, until it has none.
 pub(crate) struct Planner<'a> {
@@ -207,12 +207,14 @@ fn choose_hooks(
             .values()
             .chain(found)
             .all(|live| live.is_container() || is_hook(live) || Rules::is_provided(live) || live.has_owners());
+    let is_new =
+        is_new || (request.deploy().is_some() && app.release.as_ref().is_some_and(|release| !release.is_installed()));
     let is_partial = options.prune.is_none() || selection.hooks.iter().any(|one| !request.selects(&one.object));
     let input = if !has_hooks || request.delete().is_some() { String::new() } else { fingerprint_of(&intent.entries) };
     let occasion = Occasion { request, snapshot, input, has_changes, is_new, is_partial };
     let mut hooks = occasion.plan(if has_hooks { &selection.hooks } else { &[] });
     let runs = std::mem::take(&mut hooks.runs);
-    let kept = takeover::lasting_hooks(&runs, selection, request, snapshot);
+    let kept = takeover::lasting_hooks(&runs, selection, request, snapshot)?;
     if !runs.is_empty() || !kept.is_empty() {
         selection.manifests.extend(kept);
         selection.add_runs(runs, request, snapshot);
@@ -224,9 +226,13 @@ fn choose_hooks(
 /// A warning for each delete hook that the delete will not have.
 fn unstored_hooks(request: &Request, selection: &Selection, snapshot: &Snapshot) -> Vec<String> {
     let Some(options) = request.deploy() else { return Vec::new() };
+    let is_there_by_then = |hook: &Object| {
+        HookRule::of(hook)
+            .is_some_and(|rule| !rule.goes_on_success && rule.has_any(&[HookEvent::PreInstall, HookEvent::PostInstall]))
+    };
     let warn = |hook: &Object| {
         let cause = match snapshot.app.record.is_some() && options.revision_limit > 0 {
-            true => has_values(hook).then_some("a revision holds no Secret's values")?,
+            true => (has_values(hook) && !is_there_by_then(hook)).then_some("a revision holds no Secret's values")?,
             false => "this deploy stores no revision",
         };
         Some(format!("the delete hook {hook} is not stored, and will not run: {cause}"))

@@ -85,8 +85,9 @@ pub(super) fn record_problems(
     snapshot: &Snapshot,
 ) -> Result<Vec<Problem>, Unplanned> {
     let Some(record) = &snapshot.app.record else { return Ok(Vec::new()) };
-    let changed =
-        options.record_labels.iter().filter(|(key, value)| record.label(key).is_some_and(|stored| stored != *value));
+    // One of these says which group the app is in, and two groups may come up with the same name for an app.
+    let reserved = options.record_labels.iter().filter(|(key, _)| key.starts_with("kapp.k14s.io/"));
+    let changed = reserved.filter(|(key, value)| record.label(key).is_some_and(|stored| stored != *value));
     let mut problems: Vec<Problem> = changed
         .map(|(key, _)| {
             Problem::new(format!("{RECORD_LABELS} may not change the value of '{key}' on the app's record"))

@@ -202,7 +202,7 @@ impl Plan {
         };
         let late = self.unplanned(found).filter(goes).map(|object| {
             let parent = object.owners().next().map(|owner| owner.uid.to_owned()).unwrap_or_default();
-            Change::new(Action::Cascade(Cause { root: None, collateral: false, parent }), object)
+            Change::new(Action::Cascade(Cause { parent, ..Cause::default() }), object)
         });
         let mut plan = Self::new(late.collect(), &self.app, &self.catalog);
         order::order(&mut plan, Prune::After, true).map(|()| plan)

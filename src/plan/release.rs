@@ -1,14 +1,15 @@
 //! A Helm release, and the objects that some files name: apps that appctl did not deploy.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::{Input, Membership, Named};
 use crate::error::Error;
 use crate::manifest::{Document, Origin};
-use crate::object::json::{put, take};
-use crate::object::{Catalog, GroupKind, Inventory, Object, keys};
+use crate::object::json::{items, put, take};
+use crate::object::{Catalog, GroupKind, Inventory, Object, ObjectId, keys};
 use crate::rules::annotations::{EXISTS, NOOP};
 use crate::rules::hooks::{is_delete_hook, is_hook};
 
@@ -29,6 +30,8 @@ pub(crate) struct ReleaseRevision {
     pub objects: Vec<Object>,
     /// The names of the CRDs in the chart's folder `crds/`.
     pub crds: Vec<String>,
+    /// The kind and name of each hook that has succeeded.
+    pub succeeded: Vec<(String, String)>,
 }
 
 #[derive(Debug)]
@@ -62,7 +65,7 @@ impl Named {
         let objects = objects
             .filter(|object| !object.has_annotation(EXISTS) && !object.has_annotation(NOOP))
             .update(|object| place(object, catalog, namespace));
-        Ok(Self { manifests: objects.map(|object| (object.id().clone(), object)).collect(), release: None })
+        Ok(Self { manifests: objects.map(|object| (object.id().clone(), object)).collect(), ..Self::default() })
     }
 
     pub fn inventory(&self) -> Inventory {
@@ -86,12 +89,57 @@ impl Release {
         let objects = revisions.iter().flat_map(|revision| &revision.objects);
         let manifests: HashMap<_, _> = objects.map(|object| (object.id().clone(), object.clone())).collect();
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
-        let membership = Membership::by_name(Named { manifests, release: Some((namespace.clone(), name.clone())) });
+        let membership = Membership::by_name(Named {
+            manifests,
+            release: Some((namespace.clone(), name.clone())),
+            ..Named::default()
+        });
         Self { namespace, name, records, revisions, membership, crds: Vec::new() }
     }
 
+    /// Gives up these hooks, since nothing on their objects says whose they are.
+    pub fn cede(&mut self, contested: HashSet<ObjectId>) {
+        if let Some(named) = self.membership.named.as_mut().and_then(Arc::get_mut) {
+            named.contested = contested;
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.revisions.iter().flat_map(|revision| &revision.objects)
+    }
+
+    fn is_uninstalled(&self) -> bool {
+        self.revisions.last().is_some_and(|newest| newest.status == "uninstalled")
+    }
+
+    /// Whether an install or an upgrade has succeeded, and has not been undone.
+    pub fn is_installed(&self) -> bool {
+        !self.is_uninstalled()
+            && self.revisions.iter().any(|revision| !["failed", "pending-install"].contains(&&*revision.status))
+    }
+
+    pub fn has_run(&self, hook: &Object) -> bool {
+        let mut succeeded = self.revisions.iter().flat_map(|revision| &revision.succeeded);
+        !self.is_uninstalled() && succeeded.any(|(kind, name)| *kind == hook.kind().kind && name == hook.name())
+    }
+
+    /// Whether a CRD comes from `crds/`. Helm stores nothing of subcharts, so one of theirs is known by being Helm's work,
+    /// without any release's marks, in a group that this release uses.
+    pub fn has_brought(&self, crd: &Object) -> bool {
+        let group = crd.name().split_once('.').unwrap_or_default().1;
+        let uses_it = |object: &Object| {
+            object.kind().group == group
+                || items(&object.value()["rules"])
+                    .iter()
+                    .any(|rule| items(&rule["apiGroups"]).iter().any(|one| one == group))
+        };
+        let is_helms = crd.release().is_none() && crd.managers().iter().any(|entry| entry.manager == "helm");
+        self.revisions.iter().any(|revision| revision.crds.iter().any(|name| name == crd.name()))
+            || (is_helms && self.objects().any(uses_it))
+    }
+
     pub fn kinds(&self) -> Vec<GroupKind> {
-        self.revisions.iter().flat_map(|revision| &revision.objects).map(Object::kind).unique().cloned().collect()
+        self.objects().map(Object::kind).unique().cloned().collect()
     }
 
     /// The delete hooks of the newest revision, whatever came of that.

@@ -18,6 +18,7 @@ pub(crate) type LiveObjects = HashMap<ObjectId, Object>;
 /// The app that is being planned for.
 #[derive(Clone, Debug)]
 pub(crate) struct AppInfo {
+    pub name: String,
     /// Where its record is, or is to be.
     pub namespace: String,
     pub membership: Membership,
@@ -105,6 +106,8 @@ pub(crate) enum Question {
     Surroundings(Reach),
     /// Does Helm know the release of this namespace and name?
     IsRelease(String, String),
+    /// Which live release names this hook object?
+    ReleaseOfHook(ObjectId),
     /// Which apps are there?
     Apps,
     /// Who is the caller?
@@ -124,6 +127,8 @@ pub(crate) enum Answer {
     Objects(Option<Vec<Object>>),
     Survey(Survey),
     Apps(Vec<KnownApp>),
+    /// Its namespace and name.
+    Release(Option<(String, String)>),
     Caller(Caller),
     YesOrNo(bool),
 }

@@ -10,11 +10,12 @@ use super::schema::{self, Faults};
 use super::select::Selection;
 use super::snapshot::gather;
 use super::{Action, Adoption, Change, DeployOptions, Intent, Manifest, Op, Preflight, Prune};
-use super::{Snapshot, Unplanned, preflight};
+use super::{Snapshot, Unplanned, Wait, preflight};
 use crate::error::{Error, Problem};
 use crate::object::{ApiError, Object, ObjectId, Reason, kinds};
 use crate::rules::Validation;
 use crate::rules::annotations::CHANGE_RULE;
+use crate::rules::hooks::is_hook;
 use crate::setting::{ALLOW_EMPTY, INPUT, NO_HOOKS, VALIDATE};
 
 #[derive(Default)]
@@ -50,14 +51,18 @@ impl Upserts {
             ))
             .into());
         }
-        let (adoptions, conflicts) = loop {
+        let (adoptions, mut conflicts) = loop {
             Comparer { options, snapshot, selection, renderer: Renderer::new(intent.request, snapshot) }
                 .compare(comparisons)?;
             let found = comparisons.iter().filter_map(|comparison| comparison.unlabelled.as_ref()).collect_vec();
             snapshot.live.extend(found.iter().map(|object| (object.id().clone(), (*object).clone())));
             let adoptions = gather(manifests.iter().map(|one| adoption(one, options, snapshot)))?;
-            let conflicts =
-                adoptions.iter().flatten().filter_map(|adoption| adoption.clone().err()).unique().collect_vec();
+            let conflicts = adoptions
+                .iter()
+                .flatten()
+                .filter_map(|adoption| adoption.clone().err())
+                .unique_by(|conflict| conflict.object.id().clone())
+                .collect_vec();
             if found.is_empty() || !conflicts.is_empty() {
                 break (adoptions, conflicts);
             }
@@ -117,13 +122,13 @@ impl Upserts {
         if intent.request.deploy().is_some() {
             problems.extend(preflight::record_problems(&selection.input, options, snapshot)?);
         } else {
-            problems
-                .iter_mut()
-                .for_each(|problem| problem.message += &format!(". To delete without hooks, pass {NO_HOOKS}"));
+            let advice = format!("To delete without hooks, pass {NO_HOOKS}");
+            problems.iter_mut().for_each(|problem| problem.message += &format!(". {advice}"));
+            conflicts.iter_mut().for_each(|conflict| conflict.advice.clone_from(&advice));
         }
         Error::check(problems)?;
         if !conflicts.is_empty() {
-            return Err(Error::Ownership(conflicts).into());
+            return Err(Error::from(conflicts).into());
         }
         let warnings = comparisons.iter().flat_map(|comparison| &comparison.warnings).unique().cloned();
         upserts.warnings.extend(snapshot.app.rules.warnings().chain(warnings));
@@ -148,6 +153,10 @@ fn finish(one: &Manifest, comparison: &Comparison, adoption: Option<Adoption>, p
         hook: one.hook.clone(),
         ..comparison.change.clone()?
     };
+    // What an earlier run of a hook has left may well have failed.
+    if change.hook.is_none() && is_hook(&change.object) {
+        change.wait = Wait::None;
+    }
     let objection = comparison.objection.as_ref().map(ToString::to_string);
     match &mut change.action {
         Action::Create(create) => create.compared_locally = objection,

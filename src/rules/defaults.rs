@@ -8,6 +8,10 @@ use crate::object::kinds::{self, Kind};
 
 /// The default rules as a `Config` document.
 pub fn default_config() -> Value {
+    // With its ConfigMap driver, Helm keeps the user's values here.
+    let helm_labels = json!({"hasLabelMatcher": {"keys": ["owner", "name", "status", "version"]}});
+    let helm_record = json!({"path": ["data", "release"], "resourceMatchers": [helm_labels]});
+    let masks = [&MASKED.map(|section| rule(section, &[kinds::SECRET]))[..], &[helm_record]].concat();
     json!({
         "apiVersion": CONFIG_API_VERSION,
         "kind": "Config",
@@ -31,7 +35,7 @@ pub fn default_config() -> Value {
             default_rule("spec.selector.matchLabels", kinds::WORKLOADS),
         ],
         "templateRules": [template_rule(kinds::CONFIG_MAP, &CONFIG_MAP_USES), template_rule(kinds::SECRET, &SECRET_USES)],
-        "diffMaskRules": MASKED.map(|section| rule(section, &[kinds::SECRET])),
+        "diffMaskRules": masks,
         "changeGroupBindings": [
             group("crds", &[kinds::CRD]),
             group("crds-{crd-group}-{crd-kind}", &[kinds::CRD]),

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
+use futures::future::join_all;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::record::config_maps;
 use super::revisions::secrets;
@@ -43,7 +44,10 @@ struct Info {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StoredHook {
+    kind: String,
+    name: String,
     manifest: String,
+    last_run: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -140,6 +144,22 @@ pub(crate) async fn read_release(
     Ok((records.into_iter().map(Object::into_metadata).collect(), revisions))
 }
 
+/// The newest revision of each release that is not uninstalled, with its record. What cannot be read is left out.
+pub(crate) async fn live_releases(
+    cluster: &Cluster,
+    namespace: &str,
+    is_wanted: impl Fn(&Object) -> bool,
+) -> Result<Vec<(Object, ReleaseRevision)>, ApiError> {
+    let records = release_records(cluster, namespace, Records::All, Detail::Metadata).await?;
+    let newest = records.iter().rev().unique_by(|record| (record.namespace(), record.label("name")));
+    let read = async |record: &Object| {
+        let whole = cluster.get(&resource_of(record), record.id()).await.ok()??;
+        Some((record.clone(), decode(&whole).ok()?))
+    };
+    let live = newest.filter(|record| record.label("status") != Some("uninstalled") && is_wanted(record));
+    Ok(join_all(live.map(read).collect_vec()).await.into_iter().flatten().collect())
+}
+
 /// No cause quotes the record, which holds the user's values.
 fn decode(record: &Object) -> Result<ReleaseRevision, &'static str> {
     let base64 = |bytes: &[u8]| BASE64_STANDARD.decode(bytes).map_err(|_| "it is not base64");
@@ -172,6 +192,13 @@ fn decode(record: &Object) -> Result<ReleaseRevision, &'static str> {
         .filter_map(|file| objects_in(&String::from_utf8(base64(file.data.as_ref()?.as_bytes()).ok()?).ok()?).ok())
         .flatten();
     Ok(ReleaseRevision {
+        succeeded: stored
+            .hooks
+            .iter()
+            .flatten()
+            .filter(|hook| hook.last_run["phase"] == "Succeeded")
+            .map(|hook| (hook.kind.clone(), hook.name.clone()))
+            .collect(),
         number: stored.version,
         status: stored.info.unwrap_or_default().status,
         crds: crds.filter(|crd| crd.is(kinds::CRD)).map(|crd| crd.name().to_owned()).collect(),

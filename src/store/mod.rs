@@ -8,7 +8,7 @@ mod record;
 mod revision_secrets;
 mod revisions;
 
-pub(crate) use helm::{Records, ReleaseProgress, read_release, release_records};
+pub(crate) use helm::{Records, ReleaseProgress, live_releases, read_release, release_records};
 pub use history::HistoryEntry;
 pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
 pub(crate) use lock::{Journal, Lock};
@@ -18,10 +18,10 @@ pub(crate) use revisions::Revisions;
 pub use revisions::{Revision, RevisionOutcome};
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Cluster, Detail, Query};
+use crate::cluster::{Cluster, Detail, Guard, Mode, Query};
 use crate::error::Error;
 use crate::event::Events;
-use crate::object::{ApiError, Object, ObjectId, Selector, is_dns_label, is_dns_subdomain, keys, kinds};
+use crate::object::{ApiError, ApiErrorKind, Object, ObjectId, Selector, is_dns_label, is_dns_subdomain, keys, kinds};
 use crate::plan::{Input, Membership};
 
 /// How an app's members are found. Only a named app has a record.
@@ -124,6 +124,20 @@ impl Store {
             None => short?.filter(|config_map| config_map.label(keys::IS_APP).is_some()),
         };
         found.map(Record::parse).transpose()
+    }
+
+    /// For a deploy without changes. It is no part of what the lock guards, so it disturbs no other run.
+    pub async fn note_deploy(&self, record: &Object) -> Result<(), ApiError> {
+        let patch = serde_json::json!({"metadata": {"annotations": {record::DEPLOYED: jiff::Timestamp::now()}}});
+        let (resource, guard) = (config_maps(), Guard::Same(record));
+        match Self::write(ApiErrorKind::NotFound, || {
+            self.cluster.merge(&resource, record, patch.clone(), guard, Mode::Real)
+        })
+        .await
+        {
+            Err(error) if error.is_stale() => Ok(()),
+            outcome => outcome,
+        }
     }
 
     pub async fn require_record(&self) -> Result<Record, Error> {

@@ -23,6 +23,7 @@ pub(super) const HISTORY_BY_LABEL: &str = "kapp.k14s.io/app-changes-use-app-labe
 const LONG_NAME: &str = "kapp.k14s.io/is-configmap-migrated";
 const STATE: &str = "appctl/state";
 const RULES: &str = "appctl/rules";
+pub(super) const DEPLOYED: &str = "appctl/deployed";
 const FORMAT: u32 = 1;
 const CLUSTER_SCOPE: &str = "(cluster)";
 /// The record keeps this many characters of an error.
@@ -80,6 +81,8 @@ struct State {
     hooks: HookMarks,
     #[serde(skip_serializing_if = "Option::is_none")]
     release_namespace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    taking_over: Option<String>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -126,6 +129,8 @@ pub(crate) struct Record {
     pub inventory_is_complete: bool,
     pub made_by_kapp: bool,
     pub operation: Option<LastOperation>,
+    /// When a deploy last ran, with or without changes.
+    pub deployed: Option<Timestamp>,
     /// The `Config` documents that the last deploy left for delete.
     pub configs: Vec<Value>,
     /// The `namespace/name` that an unfinished rename was moving the app to.
@@ -141,6 +146,8 @@ pub(crate) struct Record {
     pub hooks: HookMarks,
     /// Where the records of a Helm release are that the app has taken over.
     pub release_namespace: Option<String>,
+    /// The name of that release, until the takeover has succeeded.
+    pub taking_over: Option<String>,
 }
 
 impl Record {
@@ -199,7 +206,12 @@ impl Record {
             let places = spec.used_kinds.iter().flatten().cartesian_product(namespaces);
             places.for_each(|(kind, namespace)| inventory.add(kind, namespace));
         }
+        // kapp and earlier releases note only their last change.
+        let change = Some(&spec.last_change).filter(|change| change.description != "delete");
+        let noted = stored.annotation(DEPLOYED).and_then(|time| time.parse().ok());
+        let deployed = noted.max(change.and_then(|change| change.started_at)).or(stored.created());
         Ok(Self {
+            deployed,
             id: stored.id().clone(),
             labels: BTreeMap::new(),
             is_protected: is_protected(&stored),
@@ -209,6 +221,7 @@ impl Record {
             deleted_owners: state.deleted_owners,
             shares_label: state.shares_label,
             release_namespace: state.release_namespace,
+            taking_over: state.taking_over,
             hooks: HookMarks { installing: state.hooks.installing && is_current, ..state.hooks },
             approval: state.approval.filter(|_| is_current && !is_restored),
             revisions: match is_current && !is_restored {
@@ -265,6 +278,7 @@ impl Record {
     /// Notes that a run begins. With a description, it is also a new change in kapp's terms.
     pub fn begin(&mut self, verb: Verb, total: usize, description: Option<String>) {
         self.operation = Some(LastOperation { verb, state: OperationState::Processing, done: 0, total, error: None });
+        self.deployed = if verb == Verb::Deploy { Some(Timestamp::now()) } else { self.deployed };
         if let Some(description) = description {
             let namespaces = self.spec.last_change.namespaces.take();
             self.spec.last_change =
@@ -331,10 +345,10 @@ impl Record {
             revisions: self.revisions.clone(),
             hooks: self.hooks.clone(),
             release_namespace: self.release_namespace.clone(),
+            taking_over: self.taking_over.clone(),
         };
         let configs = (!self.configs.is_empty()).then(|| json!(self.configs).to_string());
-        let mut annotations =
-            json!({STATE: serde_json::to_string(&state).unwrap_or_default(), RULES: configs, LOCK: lock});
+        let mut annotations = json!({STATE: serde_json::to_string(&state).unwrap_or_default(), RULES: configs, LOCK: lock, DEPLOYED: self.deployed});
         if self.stored.is_none() {
             annotations[HISTORY_BY_LABEL] = json!("");
             annotations[PROTECT] = json!(self.is_protected.then_some("true"));

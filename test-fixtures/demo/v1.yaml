@@ -1,7 +1,13 @@
 apiVersion: v1
+kind: Namespace
+metadata:
+  name: store
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: settings
+  namespace: store
 data:
   greeting: Welcome to the shop
   currency: EUR
@@ -10,6 +16,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: winter-sale
+  namespace: store
 data:
   discount: 20%
 ---
@@ -17,6 +24,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: database
+  namespace: store
 stringData:
   password: first-sample-password
 ---
@@ -24,6 +32,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: web
+  namespace: store
 spec:
   replicas: 2
   selector:
@@ -47,6 +56,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: web
+  namespace: store
 spec:
   selector:
     app: web

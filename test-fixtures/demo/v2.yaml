@@ -1,7 +1,13 @@
 apiVersion: v1
+kind: Namespace
+metadata:
+  name: store
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: settings
+  namespace: store
 data:
   greeting: Welcome to the new shop
   currency: EUR
@@ -10,6 +16,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: database
+  namespace: store
 stringData:
   password: second-sample-password
 ---
@@ -17,6 +24,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: web
+  namespace: store
 spec:
   replicas: 2
   selector:
@@ -40,6 +48,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: web
+  namespace: store
 spec:
   selector:
     app: web

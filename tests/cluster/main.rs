@@ -24,3 +24,4 @@ mod reference;
 mod request_counts;
 mod revisions;
 mod scalars;
+mod usability;

@@ -38,10 +38,11 @@ fn writes(requests: &[String]) -> Vec<&String> {
 }
 
 #[test]
-fn a_deploy_with_no_changes_makes_no_write_and_no_dry_run() {
+fn a_deploy_with_no_changes_makes_no_dry_run_and_writes_only_its_time() {
     let requests = requests_of_second_deploy(&Sandbox::new(), &app(2));
 
-    assert!(writes(&requests).is_empty(), "{requests:#?}");
+    assert!(writes(&requests).iter().all(|write| write.contains("/app.apps.k14s.io?")), "{requests:#?}");
+    assert!(writes(&requests).len() <= 1, "{requests:#?}");
 }
 
 #[test]

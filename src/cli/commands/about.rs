@@ -1,4 +1,4 @@
-//! The commands that print one piece of text: label, deploy-config, version, completion and man.
+//! The commands that print one piece of text: label, deploy-config, version and man.
 
 use std::io;
 
@@ -13,7 +13,7 @@ use crate::rules::{KAPP_VERSION, default_config};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-fn print(session: &Session, text: &str) -> Outcome {
+pub fn print(session: &Session, text: &str) -> Outcome {
     session.ui.block(text);
     session.ui.document("Result", || json!({"text": text}));
     Ok(())
@@ -34,12 +34,6 @@ pub fn version(session: &Session) -> Outcome {
         "kapp" => print(session, &format!("kapp version {KAPP_VERSION}\nappctl version {VERSION}\n")),
         _ => print(session, &format!("appctl version {VERSION}\nstands in for kapp {KAPP_VERSION}\n")),
     }
-}
-
-pub fn completion(session: &Session, shell: clap_complete::Shell) -> Outcome {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut crate::cli::command(&session.program), &session.program, &mut script);
-    print(session, &String::from_utf8_lossy(&script))
 }
 
 pub fn man(session: &Session) -> Outcome {

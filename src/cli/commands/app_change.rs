@@ -66,7 +66,9 @@ pub async fn run(session: &Session, command: HistoryCommand) -> Outcome {
             let surplus = entries.split_off(max.min(entries.len()));
             if !surplus.is_empty() {
                 session.ui.table(table(&surplus))?;
-                session.confirm().await?;
+                session
+                    .confirm(&format!("Delete {} entries of the history of '{}'", surplus.len(), app.name()))
+                    .await?;
                 app.delete_history(&surplus).await?;
             }
             session.ui.line(&format!("Kept {} and deleted {} app changes", entries.len(), surplus.len()));
@@ -101,7 +103,7 @@ fn table(entries: &[HistoryEntry]) -> Table {
             Column::new("started_at", "Started At"),
             Column::new("finished_at", "Finished At"),
             Column::new("successful", "Successful"),
-            Column::new("description", "Description"),
+            Column::new("description", "Description").prose(),
             Column::new("namespaces", "Namespaces").hidden(true),
         ],
         rows: entries.iter().map(row).collect(),

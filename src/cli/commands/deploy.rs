@@ -15,10 +15,8 @@ use crate::{App, DeployOptions, Validation};
 
 pub const EXAMPLES: &str = "Examples:
   appctl deploy -a shop -f config/ -c
-  helm template shop ./chart --include-crds | appctl deploy -a shop -f - -y
-  appctl deploy -a shop -f config/ --diff-run -o markdown
-
--h shows the usual flags, and --help all of them. A switch is turned off as --flag=false.";
+  helm template shop ./chart --include-crds | appctl deploy -a shop -f -
+  appctl deploy -a shop -f config/ --diff-run -o markdown";
 
 #[derive(Args)]
 pub struct DeployArgs {
@@ -56,7 +54,7 @@ pub struct InputFlags {
     /// Move objects from one namespace to another; every namespace must be mapped
     #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = key_value, value_name = "FROM=TO")]
     map_ns: Vec<(String, String)>,
-    /// Labels for the app's record
+    /// Labels for the app, by which --app-selector finds it
     #[arg(long, hide_short_help = true, value_delimiter = ',', value_parser = key_value, value_name = "KEY=VALUE")]
     labels: Vec<(String, String)>,
     /// Accept an input without objects, which removes all of the app's, and prune beside an empty file
@@ -168,5 +166,6 @@ pub async fn read(session: &Session, sources: &[Source]) -> Outcome<Documents> {
     if sources.windows(2).any(is_cut_query) {
         return Err(Exit::usage("-f names a file that does not exist, after a URL: write a comma inside a URL as %2C"));
     }
+    session.stdin_is_input.set(sources.iter().any(|source| matches!(source, Source::Stdin)));
     session.interruptible(async { Ok(manifest::read(sources).await?) }).await
 }

@@ -65,7 +65,7 @@ pub async fn run(session: &Session, arguments: &DriftArgs) -> Outcome {
         ui.line("No drift.");
     } else {
         let columns = [("drift", "Drift"), ("field", "Field"), ("manager", "By"), ("time", "When")]
-            .map(|(key, title)| Column::new(key, title));
+            .map(|(key, title)| if key == "field" { Column::new(key, title).prose() } else { Column::new(key, title) });
         let identity = [
             Column::new("app", "App").hidden(!arguments.all_namespaces),
             Column::NAMESPACE,

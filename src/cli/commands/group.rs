@@ -64,10 +64,10 @@ pub struct GroupDeleteArgs {
 }
 
 impl GroupCommand {
-    pub fn change_flags(&self) -> &ChangeFlags {
+    pub fn change_flags(&mut self) -> &mut ChangeFlags {
         match self {
-            Self::Deploy(arguments) => &arguments.changes,
-            Self::Delete(arguments) => &arguments.changes,
+            Self::Deploy(arguments) => &mut arguments.changes,
+            Self::Delete(arguments) => &mut arguments.changes,
         }
     }
 }
@@ -87,9 +87,7 @@ pub fn with_delete_flags(group: clap::Command) -> clap::Command {
 }
 
 fn delete_flags(session: &Session) -> Outcome<ApplyFlags> {
-    let matches = std::iter::successors(Some(&session.matches), |matches| Some(matches.subcommand()?.1))
-        .last()
-        .unwrap_or(&session.matches);
+    let matches = session.own_matches();
     let given = |flag: &Arg| {
         let typed = |id: &str| {
             matches.get_raw(id).filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))?.next()
@@ -104,7 +102,7 @@ fn delete_flags(session: &Session) -> Outcome<ApplyFlags> {
     parsed.map_err(|error| Exit::usage(error.to_string()))
 }
 
-pub async fn run(session: &Session, command: GroupCommand) -> Outcome {
+pub async fn run(session: &Session, mut command: GroupCommand) -> Outcome {
     let mut run = GroupRun { session, cluster: session.connect().await?, plans: Vec::new(), has_changes: false };
     let outcome = match &command {
         GroupCommand::Deploy(arguments) => run.deploy(arguments).await,

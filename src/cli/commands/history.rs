@@ -54,17 +54,11 @@ fn table(revisions: &[Revision], content: &'static str) -> Table {
         ];
         (if revision.outcome == RevisionOutcome::Succeeded { Style::new() } else { Style::new().red() }, cells)
     };
-    let columns = [
-        ("revision", "Revision"),
-        ("time", "When"),
-        ("user", "Who"),
-        ("outcome", "Outcome"),
-        ("changes", "Changes"),
-        ("message", "Message"),
-    ];
+    let columns = [("revision", "Revision"), ("time", "When"), ("user", "Who"), ("outcome", "Outcome")];
+    let texts = [Column::new("changes", "Changes").prose(), Column::new("message", "Message").prose()];
     Table {
         content,
-        columns: columns.map(|(key, title)| Column::new(key, title)).into(),
+        columns: columns.map(|(key, title)| Column::new(key, title)).into_iter().chain(texts).collect(),
         rows: revisions.iter().map(row).collect(),
         ..Table::default()
     }

@@ -82,7 +82,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
             Column::NAME,
             Column::KIND,
             Column::VERSION,
-            Column::new("owner", "Owner"),
+            Column::new("owner", "Owner").plainly("Made by"),
             Column::STATE,
             Column::INFO,
             Column::AGE,
@@ -91,7 +91,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
             title: format!("Resources in app '{}'", app.name()),
             content: "resources",
             columns: columns.into(),
-            rows: items.iter().map(|(depth, item)| row(*depth, item)).collect(),
+            rows: items.iter().map(|(depth, item)| row(*depth, item, ui.is_terminal())).collect(),
             notes: vec!["Rs: Reconcile state".into(), "Ri: Reconcile information".into()],
             repeats_first: arguments.tree,
         })?;
@@ -111,7 +111,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
     Ok(())
 }
 
-fn row(depth: usize, item: &Item) -> (Style, Vec<String>) {
+fn row(depth: usize, item: &Item, is_plain: bool) -> (Style, Vec<String>) {
     let object = &item.object;
     let branch = if depth == 0 { String::new() } else { format!(" L{} ", "..".repeat(depth - 1)) };
     let cells = vec![
@@ -119,7 +119,14 @@ fn row(depth: usize, item: &Item) -> (Style, Vec<String>) {
         format!("{branch}{}", object.name()),
         object.kind().kind.clone(),
         object.api_version().to_owned(),
-        if item.is_member { "kapp" } else { "cluster" }.to_owned(),
+        if !item.is_member {
+            "cluster"
+        } else if is_plain {
+            "app"
+        } else {
+            "kapp"
+        }
+        .to_owned(),
         item.readiness.state.as_str().to_owned(),
         item.readiness.message.clone(),
         age(object.created()),

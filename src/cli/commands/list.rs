@@ -6,18 +6,19 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::cli::exit::Outcome;
-use crate::cli::flags::{AgeAndLabelFlags, NamespaceFlags};
+use crate::cli::flags::{AgeAndLabelFlags, NamespaceFlags, SelectionFlags};
 use crate::cli::output::{Column, Table, age};
 use crate::cli::session::Session;
+use crate::object::json::entries;
+use crate::object::keys;
 use crate::{App, AppSummary, OperationState, ReleaseSummary};
 
 #[derive(Args)]
 pub struct ListArgs {
     #[command(flatten)]
     place: NamespaceFlags,
-    /// List the apps of all namespaces
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    selection: SelectionFlags,
     /// List Helm releases in place of apps
     #[arg(long)]
     helm: bool,
@@ -27,20 +28,23 @@ pub struct ListArgs {
 
 pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
     let (ui, cluster) = (&session.ui, session.connect().await?);
-    let namespace = (!arguments.all_namespaces).then(|| session.record_namespace(&cluster, &arguments.place));
+    let namespace = (!arguments.selection.all_namespaces).then(|| session.record_namespace(&cluster, &arguments.place));
     if arguments.helm {
         let mut releases = session.interruptible(App::list_releases(&cluster, namespace.as_deref())).await?;
-        releases.retain(|release| arguments.filter.tests().matches(&release.record));
-        return show_releases(session, &releases, arguments.all_namespaces);
+        releases.retain(|ReleaseSummary { record, .. }| {
+            arguments.filter.tests().matches(record) && arguments.selection.takes(record, record.created())
+        });
+        return show_releases(session, &releases, arguments.selection.all_namespaces);
     }
     let mut apps = session.interruptible(App::list(&cluster, namespace.as_deref())).await?;
     let filter = arguments.filter.tests();
-    apps.retain(|app| filter.matches(&app.record));
+    apps.retain(|app| filter.matches(&app.record) && arguments.selection.takes(&app.record, app.last_deployed));
 
     ui.document("AppList", || {
         let describe = |app: &AppSummary| {
             let last_change = super::app_change::describe(&app.last_change);
-            json!({"name": app.name, "namespace": app.record.namespace(), "label": app.label, "lastChange": last_change, "lastOperation": app.last_operation})
+            let labels: Value = entries(&app.record.metadata()["labels"]).filter(|(key, _)| *key != keys::IS_APP).map(|(key, value)| (key, value.clone())).collect();
+json!({"name": app.name, "namespace": app.record.namespace(), "labels": labels, "created": app.record.created(), "lastDeployed": app.last_deployed, "label": app.label, "lastChange": last_change, "lastOperation": app.last_operation})
         };
         json!({"apps": apps.iter().map(describe).collect::<Value>()})
     });
@@ -49,11 +53,12 @@ pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
             .map_or("Apps in all namespaces".to_owned(), |namespace| format!("Apps in namespace '{namespace}'")),
         content: "apps",
         columns: vec![
-            Column::NAMESPACE.hidden(!arguments.all_namespaces),
+            Column::NAMESPACE.hidden(!arguments.selection.all_namespaces),
             Column::NAME,
-            Column::new("namespaces", "Namespaces"),
-            Column::new("last_change_successful", "Lcs"),
-            Column::new("last_change_age", "Lca"),
+            Column::new("namespaces", "Namespaces").prose(),
+            Column::new("last_change_successful", "Lcs").plainly("Succeeded"),
+            Column::new("last_change_age", "Lca").plainly("Last change"),
+            Column::new("last_deploy_age", "Last deploy").hidden(!ui.is_terminal()),
             Column::new("label", "Label").hidden(true),
             Column::new("last_operation", "Last operation").hidden(true),
         ],
@@ -114,6 +119,7 @@ fn row(app: &AppSummary) -> (Style, Vec<String>) {
         change.namespaces.iter().flatten().join(","),
         change.successful.iter().join(""),
         age(change.started_at),
+        age(app.last_deployed),
         app.label.clone(),
         app.last_operation.iter().join(""),
     ];

@@ -2,7 +2,9 @@
 
 mod about;
 mod app_change;
+mod completion;
 mod delete;
+mod delete_many;
 mod deploy;
 mod drift;
 mod export;
@@ -16,12 +18,14 @@ mod rollback;
 mod why;
 mod writes;
 
+use clap::parser::ValueSource;
 use clap::{Args, Subcommand};
 
 use super::exit::{Exit, Outcome};
 use super::flags::{AppFlags, ChangeFlags, Format};
 use super::output::Manner;
 use super::session::Session;
+use crate::Code;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -70,6 +74,9 @@ pub enum Command {
     Completion {
         /// The shell
         shell: clap_complete::Shell,
+        /// In place of the script, print what can complete this command line
+        #[arg(long, hide = true, allow_hyphen_values = true)]
+        line: Option<String>,
     },
     /// Print the manual page
     Man,
@@ -88,17 +95,17 @@ pub struct Ignored {
 }
 
 impl Command {
-    pub fn change_flags(&self) -> Option<&ChangeFlags> {
+    pub fn change_flags(&mut self) -> Option<&mut ChangeFlags> {
         match self {
-            Self::Deploy(arguments) | Self::Diff(arguments) => Some(&arguments.changes),
-            Self::Delete(arguments) => Some(&arguments.changes),
-            Self::Rollback(arguments) => Some(&arguments.changes),
+            Self::Deploy(arguments) | Self::Diff(arguments) => Some(&mut arguments.changes),
+            Self::Delete(arguments) => Some(&mut arguments.changes),
+            Self::Rollback(arguments) => Some(&mut arguments.changes),
             Self::AppGroup(command) => Some(command.change_flags()),
             _ => None,
         }
     }
 
-    pub fn manner(&self) -> Manner {
+    pub fn manner(&mut self) -> Manner {
         Manner {
             changes_things: self.change_flags().is_some(),
             draws_graph: self.change_flags().is_some_and(|flags| flags.diff.graph.is_some()),
@@ -106,7 +113,23 @@ impl Command {
         }
     }
 
+    /// For an app that does not exist, the error says what may have been meant.
     pub async fn run(self, session: &Session) -> Outcome {
+        let (mut outcome, app) = (self.dispatch(session).await, session.subject.take());
+        if let (Err(Exit { code: Some(Code::NotFound), message, .. }), Some(app)) = (&mut outcome, app) {
+            let hints = session.interruptible(async { Ok(app.lookalikes().await) }).await?;
+            message.extend(hints.iter().map(|hint| format!("\n  {hint}")));
+        }
+        outcome
+    }
+
+    async fn dispatch(mut self, session: &Session) -> Outcome {
+        let shows_diffs = matches!(self, Self::Diff(_)) || session.global.output.is_some();
+        if let Some(flags) = self.change_flags()
+            && session.own_matches().value_source("diff_changes") != Some(ValueSource::CommandLine)
+        {
+            flags.diff.diff_changes = shows_diffs;
+        }
         if session.global.output == Some(Format::Markdown) && self.change_flags().is_none() {
             return Err(Exit::usage(
                 "-o markdown prints a plan, so it goes with deploy, diff, rollback and delete: use -o json here",
@@ -123,7 +146,7 @@ impl Command {
         match self {
             Self::Deploy(arguments) => deploy::run(session, &arguments).await,
             Self::Diff(mut arguments) => {
-                (arguments.changes.diff.diff_run, arguments.changes.diff.diff_changes) = (true, true);
+                arguments.changes.diff.diff_run = true;
                 deploy::run(session, &arguments).await
             }
             Self::Delete(arguments) => delete::run(session, &arguments).await,
@@ -141,7 +164,10 @@ impl Command {
             Self::AppGroup(command) => group::run(session, command).await,
             Self::DeployConfig => about::deploy_config(session),
             Self::Version => about::version(session),
-            Self::Completion { shell } => about::completion(session, shell),
+            Self::Completion { shell, line: None } => {
+                about::print(session, &completion::script(shell, &session.program))
+            }
+            Self::Completion { line: Some(line), .. } => completion::offer(session, &line).await,
             Self::Man => about::man(session),
             Self::Tools(_) => left_out("tools", "'appctl diff', or a YAML diff tool"),
             Self::ConfigMap(_) => left_out("config-map", "'kubectl get configmaps'"),

@@ -28,7 +28,7 @@ pub async fn run(session: &Session, arguments: &RenameArgs) -> Outcome {
     );
     session.interruptible(app.selector()).await?;
     session.ui.notice(&format!("Renaming app {app} to '{name}' (namespace: {namespace})"));
-    session.confirm().await?;
+    session.confirm(&format!("Rename '{}' to '{name}'", app.name())).await?;
     let renamed = app.rename(name, namespace).await?;
     session.ui.document("Result", || json!({"app": document::app(&renamed)}));
     Ok(())

@@ -11,9 +11,7 @@ use crate::cli::session::Session;
 
 pub const EXAMPLES: &str = "Examples:
   appctl rollback -a shop -c
-  appctl rollback -a shop --to 3 --except secret/database
-
--h shows the usual flags, and --help all of them. A switch is turned off as --flag=false.";
+  appctl rollback -a shop --to 3 --except secret/database";
 
 #[derive(Args)]
 pub struct RollbackArgs {

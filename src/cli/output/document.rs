@@ -10,7 +10,7 @@ use crate::{App, Drift, Operation, Revision};
 
 const API_VERSION: &str = "appctl/v1";
 
-pub(super) fn new(kind: &str, mut fields: Value) -> Value {
+pub fn new(kind: &str, mut fields: Value) -> Value {
     json_patch::merge(&mut fields, &json!({"apiVersion": API_VERSION, "kind": kind}));
     fields
 }
@@ -38,7 +38,8 @@ pub fn drift(drift: &Drift) -> Value {
     json!({"path": drift.path, "kind": drift.kind.to_string(), "manager": manager, "time": drift.time})
 }
 
-pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
+/// Without `options`, the diffs are empty.
+pub fn plan(operation: &Operation, options: Option<DiffOptions>) -> Value {
     let plan = operation.plan();
     let own: Vec<&Change> = plan.own_changes().collect();
     json!({
@@ -57,7 +58,7 @@ pub(super) fn plan(operation: &Operation, options: DiffOptions) -> Value {
     })
 }
 
-fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
+fn change(change: &Change, plan: &Plan, options: Option<DiffOptions>) -> Value {
     let adopted_from = change.adoption().map(|adoption| match adoption {
         Adoption::Unowned => "no app",
         Adoption::FromApp(app) => app,
@@ -66,7 +67,7 @@ fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
         "object": object(&change.object),
         "action": change.action.as_str(),
         "wait": change.wait.as_str(),
-        "diff": change.diff(&plan.rules, options).to_string(),
+        "diff": options.map(|options| change.diff(&plan.rules, options).to_string()).unwrap_or_default(),
         "comparedLocally": change.compared_locally().is_some(),
         "restartsPods": change.restarts_pods(),
         "adoptedFrom": adopted_from,
@@ -77,7 +78,8 @@ fn change(change: &Change, plan: &Plan, options: DiffOptions) -> Value {
 }
 
 fn consequence(change: &Change, plan: &Plan) -> Value {
-    json!({"object": object(&change.object), "goesWith": change.root().map(object), "volume": volume(change, plan)})
+    let owner = change.cause().and_then(|cause| cause.belongs_to.as_ref());
+    json!({"object": object(&change.object), "belongsTo": owner, "goesWith": change.root().map(object), "volume": volume(change, plan)})
 }
 
 fn volume(change: &Change, plan: &Plan) -> Option<Value> {

@@ -4,7 +4,9 @@ use console::Style;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Column, Table, Ui, age, document, markdown, notes, printable};
+use super::notes::{Reader, Tone};
+use super::summary::{Counts, only_follows, verb};
+use super::{Column, Table, Ui, age, markdown, notes, printable, terminal};
 use crate::Operation;
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{DiffFlags, Format};
@@ -13,17 +15,40 @@ use crate::object::Object;
 use crate::plan::{Change, Op, Plan, Wait};
 use crate::status::Readiness;
 
-/// Beyond this many, dependents are counted under their owners instead of getting rows of their own.
-const DEPENDENT_ROWS: usize = 100;
-
-pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
-    let (plan, app) = (operation.plan(), operation.app());
-    ui.document("Plan", || document::plan(operation, flags.options()));
-    if let Some(format) = flags.graph {
-        ui.artifact(&printable(&plan.draw(format)));
-    } else if ui.format == Some(Format::Markdown) {
-        ui.artifact(&printable(&markdown::plan(operation, flags.options())));
+/// Warnings come with the dangers, unless the caller `holds_warnings` for later.
+pub fn show_plans(ui: &Ui, operations: &[&Operation], flags: &DiffFlags, holds_warnings: bool) -> Outcome {
+    let plans = operations.iter().map(|operation| operation.plan()).collect_vec();
+    if ui.format == Some(Format::Markdown) {
+        ui.report(markdown::Report::of(operations, flags.wanted()));
     }
+    for operation in operations {
+        if operations.len() > 1 {
+            ui.line(&format!("--- deleting app {}", operation.app()));
+        }
+        flags.graph.iter().for_each(|format| ui.artifact(&printable(&operation.plan().draw(*format))));
+        show_changes(ui, operation, flags)?;
+    }
+    if ui.is_terminal() && flags.diff_summary && !operations.iter().all(|operation| operation.finds_nothing()) {
+        ui.line(&Counts::of(&plans).sentence());
+    }
+    let sections = notes::sections(&plans, if ui.is_terminal() { Reader::Terminal } else { Reader::Pipe });
+    let (dangers, notes): (Vec<_>, Vec<_>) = sections.iter().partition(|section| section.tone == Tone::Danger);
+    notes.into_iter().for_each(|section| ui.section(section));
+    notes::unsearched_line(&plans.iter().flat_map(|plan| &plan.unsearched).unique().cloned().collect_vec())
+        .iter()
+        .for_each(|line| ui.notice(line));
+    plans
+        .iter()
+        .flat_map(|plan| &plan.warnings)
+        .unique()
+        .filter(|_| !holds_warnings)
+        .for_each(|warning| ui.warn(warning));
+    dangers.into_iter().for_each(|section| ui.section(section));
+    Ok(())
+}
+
+fn show_changes(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
+    let (plan, app) = (operation.plan(), operation.app());
     if operation.finds_nothing() {
         ui.line(&if operation.is_of_files() {
             "None of these objects exists".to_owned()
@@ -47,15 +72,12 @@ pub fn show_plan(ui: &Ui, operation: &Operation, flags: &DiffFlags) -> Outcome {
                 ui.block(&printable(&format!("---\n# {op}: {}{strategy}\n{yaml}\n", change.object)));
             }
         }
-        if flags.diff_summary {
+        if flags.diff_summary && (!ui.is_terminal() || ui.has_chosen_columns()) {
             ui.table(table(plan, ui.is_kapp_json()))?;
+        } else if flags.diff_summary && !plan.is_empty() {
+            ui.table(terminal::table(plan, plan.dependents().count() <= notes::LISTED))?;
         }
     }
-    for (title, entries) in notes::sections(plan, true) {
-        let entries = entries.iter().map(|entry| format!("\n  {}", super::one_line(entry))).join("");
-        ui.notice(&format!("{title}:{entries}"));
-    }
-    notes::unsearched_line(&plan.unsearched).iter().for_each(|line| ui.notice(line));
     Ok(())
 }
 
@@ -67,7 +89,11 @@ fn show_diffs(ui: &Ui, plan: &Plan, flags: &DiffFlags) {
         .collect();
     for (change, text) in changes.iter().zip(texts) {
         ui.flow(
-            &format!("@@ {} {} @@", change.op().as_str(), super::one_line(&change.object.to_string())),
+            &format!(
+                "@@ {} {} @@",
+                if ui.is_terminal() { verb(change) } else { change.op().as_str() },
+                super::one_line(&change.object.to_string())
+            ),
             &Style::new().bold(),
         );
         ui.block(&text);
@@ -82,6 +108,13 @@ pub fn show_diff(ui: &Ui, verb: &str, object: &Object, diff: &Diff) {
 
 fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
     let render = |line: &Line| {
+        let path = line.path.as_ref().filter(|_| ui.is_terminal());
+        let heading = path
+            .map(|path| format!("{}\n", ui.paint(&Style::new().cyan(), &format!("  {}", super::one_line(path)))))
+            .unwrap_or_default();
+        if path.is_some() && line.kind == LineKind::Gap {
+            return heading;
+        }
         let numbers = match (line.old_number, line.new_number) {
             _ if !numbered => String::new(),
             (Some(old), Some(new)) => format!("{old:3},{new:3} "),
@@ -98,7 +131,7 @@ fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
             ui.paint(&if *changed { style.clone().reverse() } else { style.clone() }, &printable(words))
         };
         format!(
-            "{}{}\n",
+            "{heading}{}{}\n",
             ui.paint(&style, &format!("{numbers}{} ", line.sign())),
             line.pieces.iter().map(piece).join("")
         )
@@ -108,7 +141,7 @@ fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
 
 fn table(plan: &Plan, has_room: bool) -> Table {
     let lists_dependents =
-        has_room || plan.changes.iter().filter(|change| change.cause().is_some()).count() <= DEPENDENT_ROWS;
+        has_room || plan.changes.iter().filter(|change| change.cause().is_some()).count() <= notes::LISTED;
     let row = |change: &Change| {
         let (object, readiness) = (&change.object, change.live().map(|live| Readiness::of(live, &plan.rules)));
         let style = match change.op() {
@@ -140,18 +173,13 @@ fn table(plan: &Plan, has_room: bool) -> Table {
             Column::KIND,
             Column::VERSION,
             Column::AGE,
-            Column::new("op", "Op"),
-            Column::new("op_strategy", "Op st."),
-            Column::new("wait_to", "Wait to"),
+            Column::new("op", "Op").plainly("Action"),
+            Column::new("op_strategy", "Op st.").plainly("How"),
+            Column::new("wait_to", "Wait to").plainly("Waits for"),
             Column::STATE,
             Column::INFO,
         ],
-        rows: plan
-            .changes
-            .iter()
-            .filter(|change| lists_dependents || !change.is_dependent() || plan.volume(change).is_some())
-            .map(row)
-            .collect(),
+        rows: plan.changes.iter().filter(|change| lists_dependents || !only_follows(change, plan)).map(row).collect(),
         notes: vec![format!("Op:      {ops}"), format!("Wait to: {waits}")],
         ..Table::default()
     }

@@ -28,6 +28,7 @@ pub struct Progress {
     display: Mutex<Option<Display>>,
     /// The warnings that wait for the first writes.
     held: Mutex<Vec<String>>,
+    together: Mutex<Option<Tally>>,
 }
 
 struct Display {
@@ -44,6 +45,7 @@ impl Progress {
             time_zone: std::sync::LazyLock::new(TimeZone::system),
             display: Mutex::default(),
             held: Mutex::default(),
+            together: Mutex::default(),
         })
     }
 
@@ -52,11 +54,18 @@ impl Progress {
         Arc::new(move |event| progress.show(event))
     }
 
-    pub fn warn_of(&self, warnings: &[String], can_wait: bool) {
+    /// Prints these with the first writes, where kapp has the server's warnings.
+    pub fn hold(&self, warnings: &[String]) {
         *self.held.lock() = warnings.to_vec();
-        if self.is_live || !can_wait {
-            self.show_held();
-        }
+    }
+
+    /// From now on, the events are those of several runs with this many changes in all.
+    pub fn count_together(&self, total: usize) {
+        *self.together.lock() = Some(Tally { done: 0, total });
+    }
+
+    fn tally(&self, own: Tally) -> Tally {
+        self.together.lock().unwrap_or(own)
     }
 
     fn show_held(&self) {
@@ -75,12 +84,17 @@ impl Progress {
     fn show(&self, event: &Event) {
         self.has_written.fetch_or(matches!(event, Event::Applied(_)), Ordering::Relaxed);
         let mut display = self.display.lock();
+        match (event, &mut *self.together.lock()) {
+            (Event::Done(..), Some(all)) => (all.done, all.total) = (all.done + 1, all.total.max(all.done + 1)),
+            (Event::Completed(_), Some(_)) => return,
+            _ => {}
+        }
         if let (true, None, Event::Applying(_, tally)) = (self.is_live, &*display, event) {
-            *display = Some(Display::new(*tally));
+            *display = Some(Display::new(self.tally(*tally)));
         }
         match display.as_mut() {
             Some(live) => {
-                if !live.absorb(event) {
+                if !live.absorb(event, |own| self.tally(own)) {
                     live.bar.suspend(|| self.print(event));
                 }
             }
@@ -91,6 +105,7 @@ impl Progress {
     fn print(&self, event: &Event) {
         let (plain, red) = (Style::new(), Style::new().red());
         let banner = |text: String, tally: &Tally| {
+            let tally = self.tally(*tally);
             self.say(&format!("---- {text} [{}/{} done] ----", tally.done, tally.total), &plain)
         };
         let detail = |text: &str| self.say(&format!(" ^ {text}"), &plain);
@@ -183,13 +198,14 @@ impl Display {
     }
 
     /// Returns whether the display shows the event, so that it needs no line of its own.
-    fn absorb(&mut self, event: &Event) -> bool {
+    fn absorb(&mut self, event: &Event, overall: impl Fn(Tally) -> Tally) -> bool {
         match event {
             Event::Applying(..) | Event::Awaiting(..) | Event::Applied(_) => return true,
             Event::Ongoing(change, reason) | Event::Retrying(change, reason) => {
                 drop(self.waits.insert(change.object.to_string(), reason.clone()))
             }
             Event::Done(change, tally) => {
+                let tally = overall(*tally);
                 self.bar.set_length(tally.total as u64);
                 self.bar.set_position(tally.done as u64);
                 self.waits.remove(&change.object.to_string());

@@ -11,8 +11,12 @@ use crate::cli::exit::{Exit, Outcome};
 
 #[derive(Clone, Copy)]
 pub struct Column {
-    key: &'static str,
+    pub(super) key: &'static str,
     title: &'static str,
+    /// For a terminal, where kapp's title is not plain.
+    pub(super) plain_title: &'static str,
+    /// It holds free text, which can go below its row.
+    pub(super) is_prose: bool,
     is_hidden: bool,
 }
 
@@ -22,11 +26,19 @@ impl Column {
     pub const KIND: Self = Self::new("kind", "Kind");
     pub const VERSION: Self = Self::new("version", "Version").hidden(true);
     pub const AGE: Self = Self::new("age", "Age");
-    pub const STATE: Self = Self::new("reconcile_state", "Rs");
-    pub const INFO: Self = Self::new("reconcile_info", "Ri");
+    pub const STATE: Self = Self::new("reconcile_state", "Rs").plainly("State");
+    pub const INFO: Self = Self::new("reconcile_info", "Ri").plainly("Details").prose();
 
     pub const fn new(key: &'static str, title: &'static str) -> Self {
-        Self { key, title, is_hidden: false }
+        Self { key, title, plain_title: title, is_prose: false, is_hidden: false }
+    }
+
+    pub const fn plainly(self, plain_title: &'static str) -> Self {
+        Self { plain_title, ..self }
+    }
+
+    pub const fn prose(self) -> Self {
+        Self { is_prose: true, ..self }
     }
 
     /// A hidden column shows only when `--column` names it.

@@ -4,11 +4,15 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use console::Style;
+use console::{Style, Term};
+use itertools::Itertools;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::fitted::wrap;
+use super::markdown::{self, Report};
+use super::notes::{Section, Tone};
 use super::{Table, document, one_line, printable, table};
 use crate::cli::exit::Outcome;
 use crate::cli::flags::{Format, Global};
@@ -59,6 +63,10 @@ struct State {
     /// Why the output could not be written.
     loss: Option<io::Error>,
     server: String,
+    context: Option<String>,
+    /// For Markdown: the plans so far, and the app that the command is about.
+    reports: Vec<Report>,
+    subject: Option<String>,
     /// In kapp's JSON mode, the text that a prompt has to show first.
     unshown: String,
 }
@@ -68,6 +76,8 @@ pub struct Ui {
     program: String,
     mode: Mode,
     is_decorated: bool,
+    /// Set if the text goes to a terminal, which gets forms of its own in place of kapp's.
+    width: Option<usize>,
     has_colour: bool,
     shows_warnings: bool,
     columns: Vec<String>,
@@ -85,6 +95,11 @@ impl Ui {
             None => Mode::Text,
         };
         let is_terminal = mode == Mode::Text && io::stdout().is_terminal();
+        let screen = match mode {
+            Mode::Text => Some(Term::stdout()),
+            Mode::Json | Mode::Artifact => Some(Term::stderr()),
+            Mode::KappJson => None,
+        };
         let wants_colour = global.color && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let is_forced = std::env::var("FORCE_COLOR").is_ok_and(|value| value == "1") && mode == Mode::Text;
         Self {
@@ -92,6 +107,7 @@ impl Ui {
             mode,
             is_decorated: mode == Mode::KappJson
                 || (!manner.is_verbatim && (is_terminal || global.tty.unwrap_or(manner.changes_things))),
+            width: screen.filter(Term::is_term).map(|screen| screen.size().1.into()),
             has_colour: wants_colour && (is_forced || (is_terminal && console::colors_enabled())),
             shows_warnings: global.warnings,
             columns: global.column.clone(),
@@ -104,12 +120,16 @@ impl Ui {
     pub fn for_unparsed(program: &str, arguments: &[OsString]) -> Self {
         let line = arguments.iter().map(|argument| format!("{} ", argument.to_string_lossy())).collect::<String>();
         let has = |spellings: &[&str]| spellings.iter().any(|spelling| line.contains(&format!(" {spelling} ")));
-        let mode = match has(&["-o json", "-ojson", "-o=json", "--output json", "--output=json"]) {
-            true => Mode::Json,
-            false if has(&["--json", "--json=true"]) => Mode::KappJson,
-            false => Mode::Text,
+        let asks_for = |name: &str| {
+            ["-o ", "-o", "-o=", "--output ", "--output="].iter().any(|flag| has(&[&format!("{flag}{name}")]))
         };
-        Self { program: program.to_owned(), mode, ..Self::default() }
+        let (mode, format) = match () {
+            () if asks_for("json") => (Mode::Json, None),
+            () if asks_for("markdown") => (Mode::Artifact, Some(Format::Markdown)),
+            () if has(&["--json", "--json=true"]) => (Mode::KappJson, None),
+            () => (Mode::Text, None),
+        };
+        Self { program: program.to_owned(), mode, format, ..Self::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -147,6 +167,20 @@ impl Ui {
         self.mode == Mode::Text && io::stdout().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.width.is_some()
+    }
+
+    pub fn has_chosen_columns(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
+    /// Each line keeps its indentation.
+    fn wrapped(&self, text: &str) -> String {
+        let Some(width) = self.width else { return text.to_owned() };
+        text.split('\n').map(|line| wrap(line.trim_start(), line.len() - line.trim_start().len(), width)).join("\n")
+    }
+
     pub fn is_kapp_json(&self) -> bool {
         self.mode == Mode::KappJson
     }
@@ -177,7 +211,7 @@ impl Ui {
             self.state().kapp.lines.get_or_insert_default().push(line);
         }
         if self.is_decorated {
-            self.put(piece, &format!("{}\n", self.paint(style, &text)));
+            self.put(piece, &format!("{}\n", self.paint(style, &self.wrapped(&text))));
         }
     }
 
@@ -193,7 +227,9 @@ impl Ui {
 
     pub fn table(&self, table: Table) -> Outcome {
         let table = table.showing(&self.columns)?;
-        if self.is_decorated {
+        if let Some(width) = self.width.filter(|_| self.is_decorated) {
+            self.put(Piece::Paragraph, &table.fitted(width, |style, line| self.paint(style, line)));
+        } else if self.is_decorated {
             self.put(Piece::Paragraph, &table.decorated(|style, line| self.paint(style, line)));
         } else if self.mode == Mode::Text {
             self.put(Piece::Paragraph, &table.plain());
@@ -207,6 +243,18 @@ impl Ui {
     /// What must not be missed: a paragraph if there are any, and otherwise on stderr.
     pub fn notice(&self, text: &str) {
         if self.is_decorated { self.line(text) } else { self.aside(text) }
+    }
+
+    pub(super) fn section(&self, Section { title, tone, entries }: &Section) {
+        let entries = |mark: &str| entries.iter().map(|entry| format!("\n{mark} {}", one_line(entry))).join("");
+        match tone {
+            Tone::Command if self.is_terminal() => self.put(Piece::Paragraph, &format!("{title}:{}\n", entries(" "))),
+            // The mark stands out where there is no colour.
+            Tone::Danger if self.is_terminal() => {
+                self.decoration(Piece::Paragraph, &format!("! {title}:{}", entries("!")), &Style::new().red().bold())
+            }
+            _ => self.notice(&format!("{title}:{}", entries(" "))),
+        }
     }
 
     /// A line on stderr.
@@ -223,12 +271,28 @@ impl Ui {
         }
     }
 
-    pub fn announce_cluster(&self, server: &str) {
-        self.line(&format!("Target cluster '{server}'"));
-        self.state().server = server.to_owned();
+    pub fn announce_cluster(&self, server: &str, context: Option<&str>) {
+        let named = context.filter(|_| self.is_terminal()).map(|context| format!(" (context '{}')", one_line(context)));
+        self.line(&format!("Target cluster '{server}'{}", named.unwrap_or_default()));
+        let mut state = self.state();
+        (state.server, state.context) = (server.to_owned(), context.map(str::to_owned));
     }
 
-    pub fn prompt(&self, question: &str) {
+    pub fn announce_app(&self, name: &str, namespace: &str) {
+        self.state().subject = Some(markdown::subject(name, namespace));
+    }
+
+    /// Asks whether to do what `request` says. Anything but a terminal gets kapp's question.
+    pub fn prompt(&self, request: &str) {
+        let question = &if self.is_terminal() {
+            let State { server, context, .. } = &*self.state();
+            let place = context.as_ref().map_or(format!("on {server}"), |context| format!("in context '{context}'"));
+            let (request, end) = (one_line(request), format!("{}? [yN]: ", one_line(&place)));
+            let gap = if Some(request.len() + end.len() + 2) > self.width { '\n' } else { ' ' };
+            format!("{}{gap}{end}", self.wrapped(&request))
+        } else {
+            "Continue? [yN]: ".to_owned()
+        };
         if !self.is_decorated {
             self.aside(&format!("Target cluster '{}'", self.state().server));
             let _ = io::stderr().write_all(question.as_bytes());
@@ -236,6 +300,19 @@ impl Ui {
         }
         self.put(Piece::Paragraph, question);
         let _ = io::stderr().write_all(std::mem::take(&mut self.state().unshown).as_bytes());
+    }
+
+    /// Adds a plan to the Markdown that is printed at the end. One that is made again takes the place of the old one.
+    pub(super) fn report(&self, report: Report) {
+        let reports = &mut self.state().reports;
+        reports.pop_if(|last| last.subject == report.subject);
+        reports.push(report);
+    }
+
+    pub fn note_applied(&self) {
+        let state = &mut *self.state();
+        state.reports.last_mut().into_iter().for_each(|report| report.is_applied = true);
+        state.document.iter_mut().for_each(|document| document["applied"] = true.into());
     }
 
     /// Markdown or a graph. It must be printable already.
@@ -250,12 +327,6 @@ impl Ui {
         if self.mode == Mode::Json {
             let document = document::new(kind, fields());
             self.state().document = Some(document);
-        }
-    }
-
-    pub fn amend_document(&self, key: &str, value: Value) {
-        if let Some(Value::Object(document)) = &mut self.state().document {
-            document.insert(key.to_owned(), value);
         }
     }
 
@@ -279,6 +350,7 @@ impl Ui {
         }
         let failure =
             outcome.as_ref().err().and_then(|exit| Some(json!({"code": exit.code?, "message": exit.message})));
+        let mut comment = String::new();
         match self.mode {
             Mode::KappJson => {
                 let document = pretty_json(&self.state().kapp, b"    ");
@@ -289,9 +361,25 @@ impl Ui {
                     .take_document()
                     .unwrap_or_else(|| document::new(if failure.is_some() { "Error" } else { "Result" }, json!({})));
                 failure.into_iter().for_each(|failure| document["error"] = failure);
+                let (server, context) = {
+                    let state = self.state();
+                    (state.server.clone(), state.context.clone())
+                };
+                if !server.is_empty() {
+                    document["cluster"] = json!({"server": server, "context": context});
+                }
                 self.artifact(&format!("{}\n", pretty_json(&document, b"  ")));
             }
+            Mode::Artifact if self.format == Some(Format::Markdown) => {
+                let State { reports, subject, context, server, .. } = &*self.state();
+                let place = context.as_deref().or(Some(server).filter(|server| !server.is_empty()).map(String::as_str));
+                let failure = outcome.as_ref().err().filter(|exit| exit.code.is_some());
+                comment = markdown::comment(reports, subject.as_deref(), place, failure);
+            }
             Mode::Text | Mode::Artifact => {}
+        }
+        if !comment.is_empty() {
+            self.artifact(&comment);
         }
         if let Some(error) = self.lost_output() {
             self.aside(&format!("{}: Error: Writing the output: {error}", self.program));

@@ -43,16 +43,19 @@ impl Orderer<'_> {
         let changes = self.changes;
         let is_other =
             |change: &Change| change.hook.is_none() && !change.is_cascade() && !matches!(change.action, Action::Retire);
+        let holds_a_hook = |change: &Change| hooks.iter().any(|hook| change.object.contains(&changes[*hook].object));
         // As with Helm's crds/ and its namespace, new ones are there before any hook.
         let is_ground = |change: &Change| {
-            let holds_a_hook = || hooks.iter().any(|hook| change.object.contains(&changes[*hook].object));
             is_write(change)
                 && change.object.is_container()
-                && (matches!(change.action, Action::Create(_)) || holds_a_hook())
+                && (matches!(change.action, Action::Create(_)) || holds_a_hook(change))
         };
-        // A post-delete hook needs its Namespace, and may use what other hooks have left.
+        // A post-delete hook needs its Namespace and its CRD, and may use what other hooks have left.
         let outlasts = |change: &Change| {
-            !after.0.is_empty() && change.is_delete() && (change.object.is(kinds::NAMESPACE) || is_hook(&change.object))
+            let object = &change.object;
+            !after.0.is_empty()
+                && change.is_delete()
+                && (object.is(kinds::NAMESPACE) || is_hook(object) || holds_a_hook(change))
         };
         let (ground, last) = (self.select(is_ground), self.select(|change| is_other(change) && outlasts(change)));
         let rest = self.select(|change| is_other(change) && !is_ground(change) && !outlasts(change));

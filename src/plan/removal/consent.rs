@@ -69,7 +69,9 @@ impl<'a> Remover<'a> {
         }
         let volumes = objects.iter().any(|object| object.is_any(kinds::STORAGE))
             || unsearched.iter().any(|gap| gap.kind.is(kinds::PVC));
-        let other_apps = objects.iter().any(|object| self.app.membership.is_another_apps(object));
+        let other_apps = objects
+            .iter()
+            .any(|object| self.app.membership.is_another_apps(object) || object.recorded_release().is_some());
         // The claims that an operator made for the app are its data, and nobody else's.
         let is_apps_data = !other_apps
             && unsearched.is_empty()

@@ -15,6 +15,7 @@ use super::cascade::{Cascade, Link, OwnerGraph};
 use super::order::{may_serve, needs_a_controller};
 use super::select::Selection;
 use super::snapshot::{ask, gather};
+use super::whose::whose;
 use super::{
     Action, AppInfo, Cause, Change, Delete, DeleteOptions, Group, Question, Request, Snapshot, Timing, Unplanned,
 };
@@ -22,7 +23,7 @@ use crate::error::Refusal;
 use crate::object::json::text;
 use crate::object::{Object, Survey, kinds};
 use crate::rules::Consent;
-use crate::setting::DELETE_VOLUMES;
+use crate::setting::{DELETE_LABELLED, DELETE_VOLUMES};
 use crate::status::blockers::{foreign_finalizers, is_scaled_to_zero};
 
 /// An object that stays.
@@ -103,10 +104,11 @@ impl<'a> Remover<'a> {
             let refusals = self.judge(&roots, &garbage, &cascade, &mut exemptions);
             // An object that stays may in turn keep its own Namespace or CRD.
             if exemptions.len() == known {
-                let mut changes = self.changes(&roots, &garbage, &cascade, &exemptions);
+                let mut changes = self.changes(&roots, &garbage, &cascade, &exemptions)?;
                 let deleted: HashMap<&str, &Object> =
                     changes.iter().filter_map(Change::deleted).map(|one| (one.uid(), one)).collect();
                 let mut kept = self.kept(&claims, &owners, &exemptions);
+                kept.extend(self.selected_strangers()?);
                 kept.retain(|kept| !deleted.contains_key(kept.object.uid()));
                 let warnings = self.stranded_conversions(&deleted.into_values().collect_vec());
                 self.prepare_delete(&mut changes)?;
@@ -164,20 +166,23 @@ impl<'a> Remover<'a> {
         garbage: &HashSet<&str>,
         cascade: &Cascade,
         exemptions: &Exemptions,
-    ) -> Vec<Change> {
+    ) -> Result<Vec<Change>, Unplanned> {
         let mut changes = Vec::new();
         let is_garbage = |object: &Object| garbage.contains(object.uid());
         let delete = |cause| Action::Delete(Delete { cause, timing: Timing::Usual });
         for root in roots.iter().filter(|root| !self.is_replaced(root)) {
-            let ownerless = Cause { root: None, collateral: false, parent: String::new() };
-            changes.push(Change::new(if is_garbage(root) { Action::Cascade(ownerless) } else { delete(None) }, root));
+            changes.push(Change::new(
+                if is_garbage(root) { Action::Cascade(Cause::default()) } else { delete(None) },
+                root,
+            ));
         }
         let links = cascade.dependents.iter().zip(repeat(false)).chain(cascade.collateral.iter().zip(repeat(true)));
         for (link, collateral) in links.unique_by(|(link, _)| link.object.uid()) {
             let goes_early =
                 !is_garbage(link.root) && !self.is_replaced(link.root) && goes_before_its_root(link, collateral);
             let root = (!is_garbage(link.root)).then(|| link.root.clone());
-            let cause = Cause { root, collateral, parent: link.parent.uid().to_owned() };
+            let belongs_to = collateral.then(|| whose(link.object, self.snapshot)).transpose()?;
+            let cause = Cause { root, collateral, belongs_to, parent: link.parent.uid().to_owned() };
             changes
                 .push(Change::new(if goes_early { delete(Some(cause)) } else { Action::Cascade(cause) }, link.object));
         }
@@ -191,7 +196,7 @@ impl<'a> Remover<'a> {
             changes.push(Change::new(Action::Orphan(detach_from), target));
         }
         changes.extend(detached.into_values().map(|object| Change::new(Action::Detach(owners_of(object)), object)));
-        changes
+        Ok(changes)
     }
 
     fn kept(&self, claims: &[&'a Object], owners: &OwnerGraph<'_>, exemptions: &Exemptions<'_>) -> Vec<Kept> {
@@ -199,9 +204,11 @@ impl<'a> Remover<'a> {
         let exempt = exempt.filter_map(|object| Some((object, exemptions.get(object.uid())?.reason.as_str())));
         let made_by_a_set = format!("a StatefulSet made it; {DELETE_VOLUMES} deletes it");
         let claims = claims.iter().map(|claim| (*claim, made_by_a_set.as_str()));
+        let not_deployed =
+            format!("it has the app's label, but the app did not deploy it; {DELETE_LABELLED} deletes it");
         let unexplained = (self.labelled_non_members())
             .filter(|object| self.cleans_up() && !owners.has_parent(object))
-            .map(|object| (object, "it has the app's label, but the app did not deploy it"));
+            .map(|object| (object, not_deployed.as_str()));
         let crds = self.app.release.iter().flat_map(|release| &release.crds).filter(|_| self.delete.is_some());
         let crds = crds.map(|crd| (crd, "it comes from the chart's folder crds/, which Helm never deletes"));
         let membership = &self.app.membership;
@@ -210,12 +217,27 @@ impl<'a> Remover<'a> {
             .objects
             .iter()
             .filter(|object| membership.manifest_of(object).is_some() && !membership.is_member(object));
-        let unmarked =
-            unmarked.map(|object| (object, "a revision names it, but it does not have this release's marks"));
+        let unmarked = unmarked.map(|object| {
+            (object, "a revision names it, but it lacks this release's marks, or another release names it too")
+        });
         let staying =
             exempt.chain(claims).chain(crds).chain(unmarked).chain(unexplained).unique_by(|(object, _)| object.uid());
         let sorted = staying.sorted_by_key(|(object, _)| object.sort_key());
         sorted.map(|(object, reason)| Kept { object: object.clone(), reason: reason.to_owned() }).collect()
+    }
+
+    /// The members of other apps that the selector of a `label:` app finds too.
+    fn selected_strangers(&self) -> Result<Vec<Kept>, Unplanned> {
+        let membership = &self.app.membership;
+        let is_stranger = |object: &&Object| {
+            membership.is_by_selector && membership.selects(object) && membership.is_another_apps(object)
+        };
+        let keep = |object: &Object| {
+            let reason =
+                format!("it has the label, but belongs to {}; delete it through that", whose(object, self.snapshot)?);
+            Ok(Kept { object: object.clone(), reason })
+        };
+        gather(self.survey.objects.iter().filter(|_| self.cleans_up()).filter(is_stranger).map(keep))
     }
 
     /// Warns of CRDs that stay while the Service behind their conversion webhook goes.

@@ -225,6 +225,7 @@ impl World {
         self.objects.iter().for_each(|crd| catalog.add_definition(crd));
         Snapshot {
             app: AppInfo {
+                name: "app".into(),
                 namespace,
                 membership,
                 rules,
@@ -275,6 +276,7 @@ impl World {
                 Answer::Objects(Some(self.objects.iter().filter(|one| *one.kind() == resource.kind).cloned().collect()))
             }
             Question::Surroundings(_) => Answer::Survey(self.survey()),
+            Question::ReleaseOfHook(_) => Answer::Release(None),
             Question::IsRelease(..) => Answer::YesOrNo(true),
             Question::Apps => {
                 let label = (keys::APP.to_owned(), "theirs".to_owned());

@@ -80,7 +80,10 @@ fn another_apps_member_is_refused_even_with_adopt() {
     let sandbox = Sandbox::new();
     sandbox.deploy("rival", setting("settings", "theirs"));
 
-    sandbox.deploy_with(setting("settings", "ours"), "--adopt").fails().mentions(&["settings", "rival", OVERRIDE]);
+    sandbox
+        .deploy_with(setting("settings", "ours"), "--adopt")
+        .fails()
+        .mentions(&["settings", "--dangerous-ownership-override-allowed-apps rival"]);
 
     assert_eq!(sandbox.kube.data("settings")["key"], "theirs");
 }

@@ -267,8 +267,10 @@ impl Trial {
     }
 }
 
+/// Without a version, a busy server may end the watch at once because its cache is behind.
 fn report_new_pods(kube: &Client, names: Sender<String>) {
-    let path = kube.expand(&format!("/api/v1/namespaces/{APP_NAMESPACE}/pods?watch=1&timeoutSeconds=200"));
+    let path =
+        kube.expand(&format!("/api/v1/namespaces/{APP_NAMESPACE}/pods?watch=1&resourceVersion=0&timeoutSeconds=200"));
     let watch = kube.request(Method::GET, &path).timeout(Duration::from_secs(200)).send().unwrap();
     thread::spawn(move || {
         let events = BufReader::new(watch).lines().map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok());

@@ -3,7 +3,7 @@
 use super::{failing_task, task};
 use crate::support::Sandbox;
 use crate::support::checks::assert_in_order;
-use crate::support::manifests::{config_map, namespace, secret, service_account};
+use crate::support::manifests::{CRD, WIDGET_CRD, config_map, namespace, secret, service_account, widget, widget_crd};
 
 #[test]
 fn they_are_previewed_run_in_their_turn_and_leave_nothing() {
@@ -59,4 +59,12 @@ fn a_deploy_says_which_it_cannot_store() {
     let app = || config_map("a") + task("drain", "pre-delete") + secret("token", "x").hook("pre-delete");
     sandbox.deploy_with(app(), "--revisions-max-to-keep 0").succeeds().has_line_with(&["job/drain", "not stored"]);
     sandbox.deploy("shop", app()).has_line_with(&["secret/token", "not stored"]).never_mentions("job/drain");
+}
+
+#[test]
+fn a_crd_outlasts_the_hook_of_its_kind() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("a") + widget_crd() + widget("farewell").hook("post-delete"));
+    sandbox.delete_app("shop", "").stdout_has("create widget/farewell");
+    sandbox.kube.assert_gone(CRD, WIDGET_CRD);
 }

@@ -182,3 +182,43 @@ fn a_reviewed_plan_covers_its_hooks() {
     sandbox.deploy_with(app("example/app:2"), &flag).fails().stderr_has("not the one that was reviewed");
     assert_eq!(sandbox.jobs_of_deploy(app("example/app:1"), &flag), ["migrate"]);
 }
+
+#[test]
+fn hooks_of_different_events_may_share_a_name() {
+    let sandbox = Sandbox::new();
+    let app = |value| setting("a", value) + task("j", "pre-upgrade") + job("j", "example/app:2").hook("post-upgrade");
+    sandbox.deploy("shop", app("1"));
+    assert_eq!(sandbox.jobs_of_deploy(app("2"), ""), ["j", "j"]);
+    sandbox.assert_up_to_date(app("2"));
+}
+
+#[test]
+fn a_filtered_first_deploy_leaves_the_rest_of_the_install_for_later() {
+    let sandbox = Sandbox::new();
+    let app = || config_map("a") + config_map("b") + task("first", "pre-install") + task("second", "pre-install");
+    assert_eq!(sandbox.jobs_of_deploy(app(), "--filter-name a,first"), ["first"]);
+    assert_eq!(sandbox.jobs_of_deploy(app(), ""), ["second"]);
+    sandbox.assert_up_to_date(app());
+}
+
+#[test]
+fn adoption_takes_the_objects_of_install_hooks_as_they_are() {
+    let sandbox = Sandbox::new();
+    let app = |password| config_map("a") + secret("login", password).hook("pre-install") + task("seed", "pre-install");
+    sandbox.write("first.yaml", app("first"));
+    sandbox.kubectl("apply -f first.yaml").succeeds();
+
+    sandbox.deploy_with(app("generated anew"), "--adopt").succeeds();
+    assert_eq!(sandbox.kube.password("login"), "first");
+    sandbox.delete_app("shop", "");
+    assert_eq!([sandbox.kube.names("Secret"), sandbox.kube.names("Job")].concat(), [""; 0]);
+}
+
+#[test]
+fn a_rollback_says_which_upgrade_hook_it_leaves() {
+    let sandbox = Sandbox::new();
+    for password in ["1", "2"] {
+        sandbox.deploy("shop", config_map("a") + secret("login", password).hook("pre-install,pre-upgrade"));
+    }
+    sandbox.appctl("rollback -a shop -y").succeeds().has_line_with(&["secret/login", "no rollback hook"]);
+}

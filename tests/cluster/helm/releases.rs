@@ -141,6 +141,10 @@ fn the_config_map_driver_is_read() {
 
     helm.sandbox.appctl("list --helm").succeeds().has_line_with(&["helm:shop", "deployed"]);
     let stored = helm.sandbox.kube.data(FIRST);
+    helm.sandbox.write("record.yaml", config_map(FIRST));
+    let preview =
+        helm.sandbox.appctl("delete -f record.yaml --diff-run -c --dangerous-override-ownership-of-existing-resources");
+    preview.succeeds().stdout_has("value not shown").never_mentions(&text(&stored["release"])[..60]);
     let (outcome, writes) = helm.sandbox.appctl_audited("delete -a helm:shop -y -c");
     outcome.exits_with(0).never_mentions(&text(&stored["release"])[..60]);
     assert_in_order(&writes, &["delete secrets/login"]);
@@ -188,4 +192,28 @@ fn the_verbs_that_read_work_on_a_release() {
             );
         }
     }
+}
+
+#[test]
+fn a_hook_object_that_another_release_names_or_that_is_marked_stays() {
+    let helm = Helm::newest();
+    let sandbox = &helm.sandbox;
+    let marked = config_map("marked-{{.Release.Name}}")
+        .hook("pre-install,post-delete")
+        .annotated("helm.sh/resource-policy", "keep");
+    sandbox.write("chart/charts/crds/Chart.yaml", "{apiVersion: v2, name: crds, version: 1.0.0}");
+    sandbox.write("chart/charts/crds/crds/widgets.yaml", widget_crd());
+    helm.upgrade(config_map("shared").hook("pre-install") + marked + widget("{{.Release.Name}}"), "").succeeds();
+    helm.run("install cart chart").succeeds();
+    sandbox.write("shared.yaml", config_map("shared"));
+
+    let outcome = sandbox.appctl("delete -a helm:shop -y").succeeds();
+    outcome
+        .has_line_with(&["configmap/shared", "another release"])
+        .has_line_with(&["customresourcedefinition/widgets", "crds/"]);
+    assert_eq!(sandbox.kube.plain_config_maps(), ["marked-cart", "marked-shop", "shared"]);
+    sandbox.appctl("delete -f shared.yaml -y").fails().stderr_has("Helm release 'cart'");
+    sandbox.write("ns.yaml", namespace("$NS"));
+    sandbox.appctl("delete -f ns.yaml -y --collateral=delete").fails().stderr_has("--dangerous-override-ownership");
+    sandbox.kube.delete(CRD, WIDGET_CRD);
 }

@@ -14,7 +14,7 @@ fn it_reads_as_an_upgrade_and_then_helm_can_no_longer_uninstall_the_app() {
         helm.upgrade(app.clone() + config_map("dropped"), "").succeeds();
         let (template, app) = (sandbox.kube.pod_template("web"), app + widget_crd());
 
-        sandbox.deploy_with(&app, "--adopt").fails().has_line_with(&["Helm release 'shop'", "--from-helm shop"]);
+        sandbox.deploy_with(&app, "--adopt").fails().mentions(&["Helm release 'shop'", "--from-helm shop"]);
         sandbox.diff(&app, "--from-helm shop").has_line_with(&["hidden from Helm"]).never_mentions("restarts Pods");
         let seed = sandbox.kube.uid("Job", "seed");
         sandbox.deploy_with(&app, "--from-helm shop").succeeds();
@@ -59,6 +59,25 @@ fn the_guards_hold_and_a_failed_takeover_leaves_the_release_to_helm() {
     let app = setting("a", "2") + claim("data").kapp("disable-wait", "");
     sandbox.deploy_with(app.clone() + failing_task("verify", "post-upgrade"), "--from-helm shop").fails();
     assert_eq!(helm.releases(), ["shop"]);
-    sandbox.deploy_with(app, "--from-helm shop").succeeds();
+    sandbox.deploy("shop", app).stdout_has("hidden from Helm");
     assert_eq!(helm.releases(), [""; 0]);
+}
+
+#[test]
+fn an_install_that_failed_is_finished_and_a_failed_test_is_no_obstacle() {
+    let helm = Helm::newest();
+    let sandbox = &helm.sandbox;
+    let rest = || task("a-done", "pre-install") + task("notify", "post-install") + config_map("a");
+    helm.upgrade(rest() + failing_task("b-init", "pre-install"), "").fails();
+    let done = sandbox.kube.uid("Job", "a-done");
+
+    sandbox.deploy_with(rest() + task("b-init", "pre-install"), "--from-helm shop").succeeds();
+    assert_eq!(sandbox.kube.uid("Job", "a-done"), done);
+    assert_eq!(["b-init", "notify"].map(|job| sandbox.kube.get("Job", job)["status"]["succeeded"].take()), [1, 1]);
+
+    let other = Helm::newest();
+    let app = config_map("a") + failing_task("probe", "test");
+    other.upgrade(&app, "").succeeds();
+    other.run("test shop").fails();
+    other.sandbox.deploy_with(app, "--from-helm shop").succeeds();
 }

@@ -40,7 +40,7 @@ fn lists_repeat_and_split_at_commas_and_global_flags_go_anywhere() {
 fn a_later_flag_overrides_an_earlier_one() {
     let sandbox = Sandbox::new();
 
-    sandbox.appctl_on(config_map("settings"), "deploy -a overridden --diff-run -y --diff-run=false").succeeds();
+    sandbox.appctl_on(config_map("settings"), "deploy -a shop --diff-run -y --diff-run=false").succeeds();
 
     assert!(sandbox.record("shop").is_some());
 }

@@ -151,7 +151,7 @@ fn the_labels_flag_labels_the_record_for_good() {
     sandbox.deploy("other", config_map("other"));
 
     sandbox.deploy_with(config_map("settings"), "--labels team=blue,tier=front").succeeds();
-    sandbox.deploy_with(config_map("settings"), "--labels team=red").fails().stderr_has("team");
+    sandbox.deploy_with(config_map("settings"), "--labels kapp.k14s.io/is-app=no").fails().stderr_has("is-app");
 
     assert!(sandbox.kube.labels("ConfigMap", "settings")["team"].is_null());
     assert_eq!(sandbox.appctl("list --json --filter-labels team=blue").succeeds().column("name"), ["shop"]);

@@ -1,8 +1,8 @@
 //! Beside a real scheduler, kubelet and containerd: `tests/with-node cargo test node:: -- --ignored`.
 
-mod in_pod;
 mod logs;
 mod reasons;
+mod release;
 mod workloads;
 
 use serde_json::{Value, json};

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::client::PATIENCE;
+use super::terminal::Terminal;
 
 pub const PROMPT: &str = "Continue? [yN]: ";
 
@@ -52,6 +53,13 @@ impl Command {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
+    }
+
+    /// Starts the program on a terminal of this width. Its stdin is that too, unless it has been given some.
+    pub fn on_terminal(mut self, columns: u16) -> Terminal {
+        self.inner.env("TERM", "xterm-256color");
+        let input = String::from_utf8_lossy(&self.stdin);
+        Terminal::start(self.inner, columns, Some(&*input).filter(|input| !input.is_empty()))
     }
 
     /// Starts the program with stdin held open.
