@@ -1,5 +1,6 @@
 //! The apps that are deployed, each in two versions that differ in one object.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
@@ -19,6 +20,8 @@ pub enum AppChoice {
     ArgoCd,
     /// Generated objects of seven kinds
     Mixed,
+    /// 28 of them
+    Few,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +45,7 @@ impl App {
             AppChoice::Small => Self::real("online-boutique", "kubernetes-manifests.yaml", options),
             AppChoice::ArgoCd => Self::real("argo-cd", "install.yaml", options),
             AppChoice::Mixed => Self::mixed(options.objects, options.seed),
+            AppChoice::Few => Self::mixed(28, options.seed),
         }
     }
 
@@ -56,6 +60,26 @@ impl App {
         let others = self.objects.iter().filter(|object| **object != marker(Version::First));
         let objects = others.cloned().chain([extra]).collect_vec();
         Self::new(&self.name, &objects.iter().map(to_yaml).join("---\n"), objects)
+    }
+
+    /// Objects that all differ between the two versions.
+    pub fn changing(name: &str, objects: impl Fn(Version) -> Vec<Value>) -> Self {
+        let text = |version| objects(version).iter().map(to_yaml).join("---\n");
+        let app = Self::new(name, "", objects(Version::First));
+        [Version::First, Version::Changed].into_iter().for_each(|version| app.write_chart(version, &text(version)));
+        Self { name: name.to_owned(), ..app }
+    }
+
+    /// The words of a command, with paths for `FILE`, `CHART`, `CHANGED_FILE` and `CHANGED_CHART`.
+    pub fn expand(&self, command: &str) -> Vec<OsString> {
+        let expand = |word| match word {
+            "FILE" => self.manifest(Version::First).into(),
+            "CHART" => self.chart(Version::First).into(),
+            "CHANGED_FILE" => self.manifest(Version::Changed).into(),
+            "CHANGED_CHART" => self.chart(Version::Changed).into(),
+            word => OsString::from(word),
+        };
+        command.split_whitespace().map(expand).collect()
     }
 
     fn real(name: &str, file: &str, options: &Options) -> Self {
@@ -93,7 +117,7 @@ impl App {
         }
     }
 
-    pub fn chart(&self, version: Version) -> PathBuf {
+    fn chart(&self, version: Version) -> PathBuf {
         self.charts.path().join(format!("{version:?}"))
     }
 

@@ -13,6 +13,7 @@ mod app;
 mod bare;
 mod mixed;
 mod options;
+mod race;
 mod report;
 mod rig;
 mod sections;
@@ -38,10 +39,13 @@ fn main() -> io::Result<()> {
         thread::available_parallelism()?,
         rig.options.seed,
     );
+    rig.versions().iter().for_each(|version| println!("- {version}"));
     for section in rig.options.sections() {
         match section {
             Section::Compare => sections::compare::run(&rig),
             Section::Floor => sections::floor::run(&rig),
+            Section::Links => sections::links::run(&rig),
+            Section::Verbs => sections::verbs::run(&rig),
             Section::Wait => sections::wait::run(&rig),
             Section::Commands => sections::commands::run(&rig),
             Section::Library => sections::library::run(&rig),

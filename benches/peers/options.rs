@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 
 use crate::app::AppChoice;
+use crate::slow_link::Link;
 use crate::tool::Tool;
 
 /// Times appctl beside its peers on a throwaway control plane, and prints Markdown tables.
@@ -20,13 +21,11 @@ pub struct Options {
     pub apps: Vec<AppChoice>,
 
     /// The network round trips of `compare` and `floor`, in milliseconds
-    #[arg(long, value_delimiter = ',', default_value = "0,30")]
-    pub round_trips: Vec<u64>,
-
-    /// The tools that `compare` runs; kapp is left out if it is not on PATH
-    #[arg(long, value_delimiter = ',', default_value = "appctl,kubectl,helm,kapp")]
+    #[arg(long, value_delimiter = ',', default_value = "0,30", value_parser = |text: &str| text.parse().map(Link::with_delay))]
+    pub round_trips: Vec<Link>,
+    /// The tools that are run; kapp is left out if it is not on PATH
+    #[arg(long, value_delimiter = ',', default_value = "appctl,kapp,tuned-kapp,kubectl,helm")]
     pub tools: Vec<Tool>,
-
     /// How many runs each median is taken from
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     pub runs: u16,
@@ -59,6 +58,10 @@ pub enum Section {
     Compare,
     /// appctl against the bare requests
     Floor,
+    /// A small app's serial round trips, and time and bytes over a VPN
+    Links,
+    /// rollback, drift, other deletes and large diffs, each against a peer
+    Verbs,
     /// How soon a wait ends after its event
     Wait,
     /// inspect, list, why, --backup and --help, small and large

@@ -11,6 +11,8 @@ pub struct Sample {
     pub time: Duration,
     pub requests: usize,
     pub peak_bytes: u64,
+    /// Both ways, if it was run over a slow link.
+    pub link_bytes: usize,
 }
 
 impl Sample {
@@ -19,6 +21,7 @@ impl Sample {
             time: median(samples.iter().map(|sample| sample.time)),
             requests: median(samples.iter().map(|sample| sample.requests)),
             peak_bytes: median(samples.iter().map(|sample| sample.peak_bytes)),
+            link_bytes: median(samples.iter().map(|sample| sample.link_bytes)),
         }
     }
 

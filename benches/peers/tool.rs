@@ -4,26 +4,25 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-use crate::app::{App, Version};
+use crate::app::App;
+use crate::slow_link::{LOOPBACK, Link};
 
 /// Printed with the results, because a ratio means little without the flags behind it.
 pub const CONDITIONS: &str = "\
-Each app is one file. No deploy waits for readiness. The preview is of the one-object change. \
-Discovery caches are warm.
+Each app is one file. No deploy waits for readiness, and every delete waits. The preview is of a change to one object. \
+The peers' discovery caches are warm.
 
-- appctl: defaults, and `--wait=false` on deploys. Its delete waits until all is gone, Pods included.
-- kubectl: `apply --server-side` (no prune), `diff --server-side`, and \
-`delete --wait=false`, because its wait takes 0.2 s for each object.
-- Helm: `install`, `upgrade` and `uninstall` with `--qps=1000 --burst-limit=1000`. It does not wait \
-on uninstall, and has no preview against the cluster.
-- kapp: concurrency 50, and checks every 100 ms.";
+- appctl and kapp: defaults, and `--wait=false` on deploys. Tuned kapp has concurrency 50, and checks every 100 ms.
+- kubectl: `apply --server-side` (no prune), `diff --server-side` and `delete`.
+- Helm: `install`, `upgrade` and `uninstall --wait`, with `--qps=1000 --burst-limit=1000`. It has no preview.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
 pub enum Tool {
     Appctl,
+    Kapp,
+    TunedKapp,
     Kubectl,
     Helm,
-    Kapp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,61 +37,63 @@ pub enum Operation {
 impl Operation {
     /// An app's life, in order.
     pub const ALL: [Self; 5] = [Self::Deploy, Self::NoChange, Self::Preview, Self::Change, Self::Delete];
-
-    fn version(self) -> Version {
-        match self {
-            Self::Deploy | Self::NoChange => Version::First,
-            Self::Preview | Self::Change | Self::Delete => Version::Changed,
-        }
-    }
 }
 
 impl Tool {
     pub fn name(self) -> &'static str {
         match self {
             Self::Appctl => "appctl",
-            Self::Kubectl => "kubectl",
-            Self::Helm => "helm",
             Self::Kapp => "kapp",
+            Self::TunedKapp => "tuned kapp",
+            Self::Kubectl => "kubectl",
+            Self::Helm => "Helm",
         }
     }
 
-    /// `None` if the tool has no such operation.
-    pub fn arguments(self, operation: Operation, app: &App) -> Option<Vec<String>> {
-        use Operation::{Change, Delete, Deploy, NoChange, Preview};
-
-        let command = match (self, operation) {
-            (Self::Appctl | Self::Kapp, Deploy | NoChange | Change) => "deploy -a app -y --wait=false -f FILE",
-            (Self::Appctl | Self::Kapp, Preview) => "deploy -a app --diff-run -c --wait=false -f FILE",
-            (Self::Appctl | Self::Kapp, Delete) => "delete -a app -y",
-            (Self::Kubectl, Deploy | NoChange | Change) => "apply --server-side -f FILE",
-            (Self::Kubectl, Preview) => "diff --server-side -f FILE",
-            (Self::Kubectl, Delete) => "delete --wait=false -f FILE",
-            (Self::Helm, Deploy) => "install app CHART",
-            (Self::Helm, NoChange | Change) => "upgrade app CHART",
-            (Self::Helm, Preview) => return None,
-            (Self::Helm, Delete) => "uninstall app",
-        };
-        let tuning = match self {
-            Self::Appctl | Self::Kubectl => "",
-            Self::Helm => "--qps=1000 --burst-limit=1000",
-            Self::Kapp => {
-                "--apply-concurrency=50 --wait-concurrency=50 \
-                 --apply-check-interval=100ms --wait-check-interval=100ms"
-            }
-        };
-        let words = command.split_whitespace().chain(tuning.split_whitespace());
-        let arguments = words.map(|word| match word {
-            "FILE" => app.manifest(operation.version()).display().to_string(),
-            "CHART" => app.chart(operation.version()).display().to_string(),
-            word => word.to_owned(),
-        });
-        Some(arguments.collect())
+    pub fn is_kapp(self) -> bool {
+        matches!(self, Self::Kapp | Self::TunedKapp)
     }
 
-    /// `kubectl diff` exits 1 when it has found a difference.
-    pub fn exit_code(self, operation: Operation) -> i32 {
-        i32::from((self, operation) == (Self::Kubectl, Operation::Preview))
+    /// With the words that [`App::expand`] replaces. `None` if the tool has no such operation.
+    pub fn command(self, operation: Operation) -> Option<&'static str> {
+        use Operation::{Change, Delete, Deploy, NoChange, Preview};
+        Some(match (self, operation) {
+            (Self::Kubectl, Deploy | NoChange) => "apply --server-side -f FILE",
+            (Self::Kubectl, Preview) => "diff --server-side -f CHANGED_FILE",
+            (Self::Kubectl, Change) => "apply --server-side -f CHANGED_FILE",
+            (Self::Kubectl, Delete) => "delete -f FILE",
+            (Self::Helm, Deploy) => "install app CHART",
+            (Self::Helm, NoChange) => "upgrade app CHART",
+            (Self::Helm, Preview) => return None,
+            (Self::Helm, Change) => "upgrade app CHANGED_CHART",
+            (Self::Helm, Delete) => "uninstall app --wait",
+            (_, Deploy | NoChange) => "deploy -a app -y --wait=false -f FILE",
+            (_, Preview) => "deploy -a app --diff-run -c --wait=false -f CHANGED_FILE",
+            (_, Change) => "deploy -a app -y --wait=false -f CHANGED_FILE",
+            (_, Delete) => "delete -a app -y",
+        })
+    }
+
+    /// The flags that go with every command.
+    pub fn tuning(self) -> &'static str {
+        match self {
+            Self::Appctl | Self::Kapp | Self::Kubectl => "",
+            Self::Helm => "--qps=1000 --burst-limit=1000",
+            Self::TunedKapp => {
+                "--apply-concurrency=50 --wait-concurrency=50 --apply-check-interval=100ms --wait-check-interval=100ms"
+            }
+        }
+    }
+
+    /// Whether it would take half a minute or more, since it waits for a round trip, or for its rate limit, per object.
+    pub fn is_hopeless(self, operation: Operation, app: &App, link: Link) -> bool {
+        let is_serial = match (self, operation) {
+            (Self::Kubectl, Operation::Delete) => true,
+            (Self::Helm, Operation::Delete) => false,
+            (Self::Kubectl | Self::Helm, _) => link != LOOPBACK,
+            _ => false,
+        };
+        is_serial && app.objects.len() >= 1000
     }
 }
 

@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use crate::app::{App, AppChoice};
 use crate::report::{Sample, growth_row, growth_table};
-use crate::rig::{LOOPBACK, Rig};
+use crate::rig::Rig;
+use crate::slow_link::LOOPBACK;
 use crate::tool::{Operation, Tool};
 
 /// Each is run against a deployed app named `app`, and becomes a row.
@@ -23,7 +24,7 @@ pub fn run(rig: &Rig) {
 fn measure(rig: &Rig, app: &App) -> Vec<(&'static str, Sample)> {
     let site = rig.site();
     let deploy = || site.perform(Tool::Appctl, Operation::Deploy, app, LOOPBACK);
-    let appctl = |command: &str| site.measure(Tool::Appctl, LOOPBACK, &command.split(' ').collect_vec(), 0);
+    let appctl = |command: &str| site.measure(Tool::Appctl, LOOPBACK, &command.split(' ').collect_vec());
     let median = |run: &dyn Fn() -> Sample| Sample::median(&(0..rig.options.runs).map(|_| run()).collect_vec());
 
     deploy();
@@ -35,5 +36,6 @@ fn measure(rig: &Rig, app: &App) -> Vec<(&'static str, Sample)> {
         sample
     });
     rows.push(("delete -a app --backup FILE", delete_with_backup));
+    site.remove(Tool::Appctl, app);
     rows
 }

@@ -4,12 +4,13 @@ use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use crate::app::{App, AppChoice};
-use crate::bare::{self, Write};
-use crate::report::{growth_row, growth_table};
-use crate::rig::{LOOPBACK, Rig};
+use crate::bare::{Bare, Write};
+use crate::report::{growth_row, growth_table, seconds};
+use crate::rig::Rig;
+use crate::slow_link::LOOPBACK;
 use crate::tool::Operation;
 
-const CRDS: usize = 300;
+const CRDS: usize = 1000;
 const OBJECTS: usize = 20_000;
 
 pub fn run(rig: &Rig) {
@@ -26,7 +27,7 @@ pub fn run(rig: &Rig) {
     let (alone, wide_alone) = (medians(rig.options.runs), wide_delete());
 
     let crowd = chain!((0..CRDS).map(crd), (0..OBJECTS).map(unrelated_object)).collect_vec();
-    bare::send(rig, &rig.site(), LOOPBACK, Write::Apply, &crowd);
+    Bare::new(rig, &rig.site(), LOOPBACK).write(Write::Apply, &crowd);
     // The server sets a custom kind up when it is first asked for, which a real cluster did long ago.
     medians(1);
 
@@ -34,6 +35,7 @@ pub fn run(rig: &Rig) {
     for operation in Operation::ALL {
         growth_row(operation, alone[&operation], crowded[&operation]);
     }
+    println!("| one bare list of each kind | | {} | | | |", seconds(Bare::new(rig, &rig.site(), LOOPBACK).search()));
     growth_row("delete, with a ClusterRole in the app", wide_alone, wide_delete());
 }
 

@@ -8,7 +8,8 @@ use itertools::Itertools;
 
 use crate::app::{App, AppChoice, Version};
 use crate::report::{median, row, seconds, table};
-use crate::rig::{LOOPBACK, Rig};
+use crate::rig::Rig;
+use crate::slow_link::LOOPBACK;
 
 const CALLS: [&str; 7] = [
     "manifest::read",

@@ -5,5 +5,7 @@ pub mod compare;
 pub mod crowded;
 pub mod floor;
 pub mod library;
+pub mod links;
 pub mod scale;
+pub mod verbs;
 pub mod wait;

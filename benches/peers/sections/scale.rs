@@ -1,8 +1,10 @@
 //! How time and memory grow with the size of the app.
 
+use super::floor::floors;
 use crate::app::App;
-use crate::report::{growth_row, growth_table};
-use crate::rig::{LOOPBACK, Rig};
+use crate::report::{growth_row, growth_table, ratio, row, seconds};
+use crate::rig::Rig;
+use crate::slow_link::LOOPBACK;
 use crate::tool::Operation;
 
 pub fn run(rig: &Rig) {
@@ -14,9 +16,14 @@ pub fn run(rig: &Rig) {
         &small.name,
         &large.name,
     );
+    let floors = [&small, &large].map(|app| floors(rig, app, LOOPBACK));
     let small = rig.medians(&small, LOOPBACK, &Operation::ALL, options.runs);
     let large = rig.medians(&large, LOOPBACK, &Operation::ALL, 1);
     for operation in Operation::ALL {
         growth_row(operation, small[&operation], large[&operation]);
+    }
+    for (index, label) in [(0, "the floor of a first deploy"), (2, "the floor of a safe delete")] {
+        let [small, large] = floors.map(|floors| floors[index]);
+        row([label, &seconds(small), &seconds(large), &ratio(large, small), "", ""]);
     }
 }

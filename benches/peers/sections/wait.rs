@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::client::eventually;
 use crate::report::{median, row, seconds, table};
-use crate::rig::{LOOPBACK, Rig, Site};
+use crate::rig::{Rig, Site};
+use crate::slow_link::LOOPBACK;
 use crate::tool::Tool;
 
 pub fn run(rig: &Rig) {
