@@ -74,7 +74,9 @@ pub use rules::{
 };
 pub use run::RunOptions;
 pub use status::{Readiness, State};
-pub use store::{AppChange, HistoryEntry, LastError, LastOperation, OperationState, Revision, RevisionOutcome, Verb};
+pub use store::{
+    AppChange, AppSelection, HistoryEntry, LastError, LastOperation, OperationState, Revision, RevisionOutcome, Verb,
+};
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -25,6 +25,8 @@ pub struct Deletions {
     pub planned: Vec<(App, Result<Operation, Error>)>,
     /// For each app, those that have to go first, since it holds their objects.
     after: Vec<Vec<usize>>,
+    /// Each app comes after those that it waits for.
+    order: Vec<usize>,
 }
 
 impl App {
@@ -35,14 +37,15 @@ impl App {
     }
 
     /// Works out what deleting all these apps of one cluster would destroy. Their [`Deletions::digest`] serves as an
-    /// expected digest too. A backup is for one app, so none is made.
+    /// expected digest too. An app that is no longer selected is left out. A backup is for one app, so none is made.
     pub async fn plan_delete_all(apps: &[Self], options: &DeleteOptions) -> Deletions {
         let ((apps, pool), mut options) = (Self::pooled(apps), DeleteOptions { backup: None, ..options.clone() });
         let mut deletions = Deletions::of(&apps, &options).await;
         if !options.changes.expected_digests.is_empty()
-            && options.changes.expected_digests.contains(&deletions.digest())
+            && let Some(digest) = Some(deletions.digest()).filter(|all| options.changes.expected_digests.contains(all))
         {
-            options.changes.expected_digests = deletions.plans().map(Plan::digest).collect();
+            options.changes.expected_digests.extend(deletions.plans().map(Plan::digest));
+            options.changes.group.digest = Some(digest);
             deletions = Deletions::of(&apps, &options).await;
         }
         pool.want_fresh();
@@ -53,21 +56,33 @@ impl App {
 impl Deletions {
     async fn of(apps: &[App], options: &DeleteOptions) -> Self {
         let plans = stream::iter(apps.iter().map(|app| app.plan_delete(options)).collect_vec()).buffered(APPS_AT_ONCE);
-        let planned = apps.iter().cloned().zip(plans.collect::<Vec<_>>().await).collect();
-        let mut all = Self { planned, after: vec![Vec::new(); apps.len()] };
-        let replans = (0..apps.len()).filter_map(|index| Some((index, all.making_way(index, options)?))).collect_vec();
-        let replanned = join_all(replans.iter().map(|(index, (_, options))| apps[*index].plan_delete(options))).await;
-        for ((index, (earlier, _)), operation) in replans.into_iter().zip(replanned) {
-            (all.planned[index].1, all.after[index]) = (operation, earlier);
+        let planned = apps.iter().cloned().zip(plans.collect::<Vec<_>>().await);
+        let planned = planned.filter(|(_, operation)| !matches!(operation, Err(Error::NotSelected))).collect_vec();
+        let (count, after) = (planned.len(), vec![Vec::new(); planned.len()]);
+        let (mut all, mut options) =
+            (Self { planned, after, order: (0..count).collect() }, vec![options.clone(); count]);
+        loop {
+            let freed =
+                (0..count).filter_map(|index| Some((index, all.making_way(index, &mut options[index])?))).collect_vec();
+            if freed.is_empty() {
+                return all;
+            }
+            let replans = freed.iter().map(|(index, _)| all.planned[*index].0.plan_delete(&options[*index]));
+            let replanned = join_all(replans).await;
+            for ((index, earlier), operation) in freed.into_iter().zip(replanned) {
+                all.planned[index].1 = operation;
+                all.after[index].extend(earlier);
+                all.order.retain(|other| *other != index);
+                all.order.push(index);
+            }
         }
-        all
     }
 
-    /// If this app is refused for objects of others that go too: those apps, and the options that count on them.
-    fn making_way(&self, index: usize, options: &DeleteOptions) -> Option<(Vec<usize>, DeleteOptions)> {
+    /// If this app is refused for objects of further apps that go too: those apps. The options then count on them.
+    fn making_way(&self, index: usize, options: &mut DeleteOptions) -> Option<Vec<usize>> {
         let refusals = &self.planned[index].1.as_ref().ok()?.plan().refusals;
         let at_stake = refusals.iter().flat_map(|refusal| &refusal.objects).collect_vec();
-        let (mut earlier, mut options) = (Vec::new(), options.clone());
+        let mut earlier = Vec::new();
         for (other, (_, operation)) in self.planned.iter().enumerate().filter(|_| !at_stake.is_empty()) {
             let Some(plan) = operation.as_ref().ok().map(Operation::plan).filter(|plan| plan.refusals.is_empty())
             else {
@@ -79,13 +94,13 @@ impl Deletions {
             };
             let going =
                 at_stake.iter().filter(|object| deleted.contains(object.uid()) || is_stored(object)).collect_vec();
-            if !going.is_empty() {
+            if !going.is_empty() && !self.after[index].contains(&other) {
                 earlier.push(other);
                 options.changes.group.earlier.extend(plan.changes.iter().cloned());
                 options.changes.group.forgotten.extend(going.iter().map(|object| object.uid().to_owned()));
             }
         }
-        (!earlier.is_empty()).then_some((earlier, options))
+        (!earlier.is_empty()).then_some(earlier)
     }
 
     fn plans(&self) -> impl Iterator<Item = &Plan> {
@@ -97,19 +112,19 @@ impl Deletions {
         digest_of_all(self.plans())
     }
 
-    /// Runs the deletes of the apps that are `wanted`, side by side. Each that was planned has an outcome, in its place.
-    pub async fn run(&self, wanted: impl Fn(&App) -> bool, options: &RunOptions) -> Vec<Option<Result<(), Error>>> {
+    /// Runs the deletes side by side. Each app that has a plan, and is still selected, has an outcome in its place.
+    pub async fn run(&self, options: &RunOptions) -> Vec<Option<Result<(), Error>>> {
         let ended = self.planned.iter().map(|_| CancellationToken::new()).collect_vec();
         let run = async |index: usize| {
-            let ((app, operation), _on_exit) = (&self.planned[index], ended[index].drop_guard_ref());
-            let Some(operation) = operation.as_ref().ok().filter(|_| wanted(app)) else { return (index, None) };
+            let ((_, operation), _on_exit) = (&self.planned[index], ended[index].drop_guard_ref());
+            let Ok(operation) = operation else { return (index, None) };
             // If one of them stays, the last look of this run finds its objects, and stops.
             join_all(self.after[index].iter().map(|other| ended[*other].cancelled())).await;
             let options =
                 RunOptions { just_planned: options.just_planned && self.after[index].is_empty(), ..options.clone() };
-            (index, Some(operation.run(&options).await))
+            (index, Some(operation.run(&options).await).filter(|ran| !matches!(ran, Err(Error::NotSelected))))
         };
-        let in_turn = (0..self.planned.len()).sorted_by_key(|index| self.after[*index].len()).map(run).collect_vec();
+        let in_turn = self.order.iter().copied().map(run).collect_vec();
         let outcomes: Vec<_> = stream::iter(in_turn).buffer_unordered(APPS_AT_ONCE).collect().await;
         outcomes.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, outcome)| outcome).collect()
     }

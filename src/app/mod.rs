@@ -1,5 +1,6 @@
 //! An app and the verbs on it: plan a deploy or a delete, run it, inspect, rename.
 
+#[cfg(feature = "cli")]
 mod group;
 mod inspect;
 mod logs;
@@ -13,6 +14,7 @@ mod rollback;
 mod transaction;
 mod why;
 
+#[cfg(feature = "cli")]
 pub(crate) use group::{Turn, plan_group};
 pub use inspect::{Inspection, Item};
 use itertools::Itertools;
@@ -29,7 +31,8 @@ use crate::event::{Events, Listener};
 use crate::object::{Object, Selector};
 use crate::plan::{AppInfo, DeleteOptions, DeployOptions, Input, Plan, Request, Target};
 use crate::store::{
-    AppChange, Basis, HistoryEntry, LastOperation, Record, Records, SUFFIX, Store, all_records, release_records,
+    AppChange, AppSelection, Basis, HistoryEntry, LastOperation, Record, Records, SUFFIX, Store, all_records,
+    release_records,
 };
 
 /// A named set of objects in a cluster, or the set that a label selects. Formats as `'shop' (namespace: default)`.
@@ -105,6 +108,11 @@ impl App {
     /// How this run is described to others who wait for its lock.
     pub fn with_holder(self, holder: impl Into<String>) -> Self {
         Self(Store { holder: holder.into(), ..self.0 })
+    }
+
+    /// It is planned for and changed only while `selection` takes it. Otherwise the error is [`Error::NotSelected`].
+    pub fn selected_by(self, selection: AppSelection) -> Self {
+        Self(Store { selection, ..self.0 })
     }
 
     /// The app's name.

@@ -9,7 +9,7 @@ use super::transaction::Transaction;
 use crate::cluster::Retry;
 use crate::error::Error;
 use crate::event::Event;
-use crate::object::{ApiError, kinds};
+use crate::object::{ApiError, is_label, kinds};
 use crate::observe::Observer;
 use crate::plan::{Change, Plan, Planner, Question, Request, Wait};
 use crate::run::RunOptions;
@@ -81,7 +81,7 @@ impl Operation {
         let mut plan = planned.map_err(|error| {
             if recalled.is_some() && request.deploy().is_some() { with_way_round(error) } else { error }
         })?;
-        plan.warnings.extend(warnings.into_iter().flatten());
+        plan.warnings.extend(warnings.into_iter().flatten().chain(label_changes(request, observer.record.as_ref())));
         let needs_watch = |change: &Change| {
             change.wait != Wait::None && (change.is_cascade() || !change.object.is_any(kinds::METADATA_ONLY))
         };
@@ -104,6 +104,7 @@ impl Operation {
     }
 
     /// The same for `app`, which has a listener now.
+    #[cfg(feature = "cli")]
     pub(super) fn reporting_to(self, app: App) -> Self {
         Self { app, ..self }
     }
@@ -254,6 +255,18 @@ impl Operation {
     }
 }
 
+/// Labels decide which deletes of many apps take this one.
+fn label_changes(request: &Request, record: Option<&Record>) -> Vec<String> {
+    let Some((options, stored)) = request.deploy().zip(record.and_then(|record| record.stored.as_ref())) else {
+        return Vec::new();
+    };
+    let describe = |(key, value): (&String, &String)| match stored.label(key) {
+        None => Some(format!("the app gets the label {key}={value}")),
+        Some(old) => (old != value).then(|| format!("the app's label {key} changes from '{old}' to '{value}'")),
+    };
+    options.record_labels.iter().filter_map(describe).collect()
+}
+
 /// A deploy moves the record of the previous name to its own, where a delete acts on that app as it is.
 fn store_to_act_on(store: &Store, request: &Request, record: Option<&Record>) -> Result<Store, Error> {
     let store = match (request, record) {
@@ -280,6 +293,15 @@ fn store_to_act_on(store: &Store, request: &Request, record: Option<&Record>) ->
         }
         _ => store.clone(),
     };
+    let mut labels = request.deploy().into_iter().flat_map(|options| &options.record_labels);
+    if let Some((key, value)) = labels.find(|(key, value)| !is_label(key, value)) {
+        return Err(Error::Usage(format!(
+            "'{key}={value}' cannot be a label of the app: use up to 63 letters, digits, '-', '_' and '.' on each side"
+        )));
+    }
+    if record.is_some_and(|record| !store.selection.takes_record(record)) {
+        return Err(Error::NotSelected);
+    }
     match record.filter(|record| record.app_name() == store.name).and_then(|record| record.renaming_to.as_ref()) {
         Some(target) => {
             Err(Error::Record(format!("App {store} is being renamed to {target}: run the rename again to finish it")))

@@ -7,13 +7,12 @@ use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use strum::EnumMessage;
 
-use crate::ChangeOptions;
-use crate::RunOptions;
 use crate::diff::DiffOptions;
-use crate::object::{Object, Selector};
+use crate::object::Selector;
 use crate::plan::GraphFormat;
 use crate::rules::annotations::Choice;
 use crate::rules::{Collateral, Consent, DiffFilter, Filter, ResourceFilter, UpdateStrategy, parse_duration};
+use crate::{AppSelection, ChangeOptions, RunOptions};
 
 pub fn key_value(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
@@ -136,7 +135,7 @@ pub struct AppFlags {
 #[derive(Args)]
 pub struct SelectionFlags {
     /// Only the apps whose labels, from deploy --labels, pass this selector; may be repeated
-    #[arg(long, value_name = "SELECTOR")]
+    #[arg(long, value_parser = app_selector, value_name = "SELECTOR")]
     app_selector: Vec<Selector>,
     /// Only the apps that have had no deploy for this long, with or without changes
     #[arg(long, value_parser = positive_duration, value_name = "DURATION")]
@@ -151,12 +150,14 @@ impl SelectionFlags {
         !self.app_selector.is_empty() || self.older_than.is_some()
     }
 
-    /// An app of unknown age is not old.
-    pub fn takes(&self, record: &Object, deployed: Option<Timestamp>) -> bool {
-        let age = deployed.and_then(|time| Duration::try_from(Timestamp::now().duration_since(time)).ok());
-        self.app_selector.iter().all(|selector| selector.matches(record))
-            && self.older_than.is_none_or(|limit| age > Some(limit))
+    pub fn apps(&self) -> AppSelection {
+        AppSelection { selectors: self.app_selector.clone(), older_than: self.older_than }
     }
+}
+
+fn app_selector(text: &str) -> Result<Selector, String> {
+    let cause = "it rules out only an empty value, so it takes nearly every app: is a variable not set?";
+    Some(text.parse::<Selector>()?).filter(|selector| !selector.excludes_empty_value()).ok_or(cause.to_owned())
 }
 
 #[derive(Args)]

@@ -95,6 +95,9 @@ pub enum Error {
     /// The app changed after the plan was made, so that it no longer holds. Nothing was done that the plan did not show.
     #[error("The app was changed by another run after the plan was made: run the command again")]
     Overtaken,
+    /// The app has been deployed or labelled since it was selected. It was not changed.
+    #[error("The app no longer matches the selection, and is left as it is")]
+    NotSelected,
     /// Another run, described by the text, held the lock until the deadline.
     #[error("Timed out waiting for the app's lock, held by {0}: let that run finish, or raise {TIMEOUT}")]
     Locked(String),
@@ -142,7 +145,7 @@ impl Error {
             Self::Unsearchable(_) => Code::Unreachable,
             Self::Api { source, .. } => source.into(),
             Self::NotFound { .. } => Code::NotFound,
-            Self::Overtaken | Self::Unreviewed { .. } => Code::Conflict,
+            Self::Overtaken | Self::NotSelected | Self::Unreviewed { .. } => Code::Conflict,
             Self::Locked(_) => Code::Timeout,
             Self::LockLost(code, _) => *code,
             Self::Cancelled => Code::Cancelled,

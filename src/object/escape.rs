@@ -18,6 +18,7 @@ pub fn escape_controls(json: String) -> String {
 }
 
 /// Escapes what a terminal would act on, except line breaks and tabs.
+#[cfg(any(feature = "cli", test))]
 pub fn printable(text: &str) -> Cow<'_, str> {
     escaped(text, |character| is_control(character) && !matches!(character, '\n' | '\t'))
 }

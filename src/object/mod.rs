@@ -26,7 +26,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use json::{items, text};
 pub use selector::Selector;
-pub(crate) use selector::is_qualified_name;
+pub(crate) use selector::{is_label, is_qualified_name};
 use serde_json::Value;
 pub use survey::Gap;
 pub(crate) use survey::{Extent, Inventory, Reach, Survey};

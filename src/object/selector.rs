@@ -74,6 +74,15 @@ impl Selector {
         self.0.iter().any(|expression| matches!(expression, Expression::Equal(k, _) | Expression::In(k, _) if k == key))
     }
 
+    /// Whether it rules out an empty value, as `env!=$ENV` does when the variable is not set.
+    pub fn excludes_empty_value(&self) -> bool {
+        self.0.iter().any(|expression| match expression {
+            Expression::NotEqual(_, value) => value.is_empty(),
+            Expression::NotIn(_, values) => values.contains(""),
+            _ => false,
+        })
+    }
+
     /// The keys that a selected object must have.
     pub(crate) fn required_keys(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|expression| match expression {
@@ -134,6 +143,10 @@ fn is_name(name: &str) -> bool {
 /// An optional DNS prefix and a slash, then a name of any length.
 pub(crate) fn is_qualified_name(key: &str) -> bool {
     key.split_once('/').map_or_else(|| is_name(key), |(prefix, name)| is_dns_subdomain(prefix) && is_name(name))
+}
+
+pub(crate) fn is_label(key: &str, value: &str) -> bool {
+    is_label_key(key) && is_label_value(value)
 }
 
 fn is_label_key(key: &str) -> bool {

@@ -18,6 +18,8 @@ pub(crate) struct Group {
     pub passed: Vec<String>,
     /// The group is being deployed, so that the delete of one of its apps is a prune.
     pub is_deployed: bool,
+    /// Under which the plans of all its apps were approved together.
+    pub digest: Option<String>,
 }
 
 /// A manifest, and the app whose input has it.

@@ -40,6 +40,7 @@ impl Request {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub fn options_mut(&mut self) -> &mut ChangeOptions {
         match self {
             Self::Deploy(_, options) => &mut options.changes,

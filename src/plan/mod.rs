@@ -60,7 +60,9 @@ pub(crate) use digest::digest_of_all;
 pub use drawing::GraphFormat;
 pub use drift::Drifted;
 pub use fields::{Drift, DriftKind};
-pub(crate) use group::{Group, Home};
+pub(crate) use group::Group;
+#[cfg(any(feature = "cli", test))]
+pub(crate) use group::Home;
 pub(crate) use hook_marks::{HookMarks, Round};
 pub use input::Input;
 pub(crate) use input::Recall;

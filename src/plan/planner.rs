@@ -134,7 +134,7 @@ impl<'a> Planner<'a> {
         }
         plan.skipped_hooks = std::mem::take(&mut hooks.skipped);
         plan.hooks = std::mem::take(hooks);
-        plan.review = plan.review(&options.expected_digests, selection);
+        plan.review = plan.review(options, selection);
         Ok(plan)
     }
 

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::digest::{digest, steady};
 use super::select::Selection;
 use super::versioned::is_version;
-use super::{Action, Approval, Change, Create, Delete, Plan, Timing};
+use super::{Action, Approval, Change, ChangeOptions, Create, Delete, Plan, Timing};
 use crate::error::Error;
 use crate::object::{Object, kinds};
 use crate::rules::annotations::{NONCE, RENEW_DURATION};
@@ -48,7 +48,8 @@ impl Plan {
         if let Review::Passed(approval) = &self.review { Some(approval.clone()) } else { None }
     }
 
-    pub(super) fn review(&self, expected: &[String], selection: &Selection) -> Review {
+    pub(super) fn review(&self, options: &ChangeOptions, selection: &Selection) -> Review {
+        let expected = &options.expected_digests;
         if expected.is_empty() {
             return Review::NotNeeded;
         }
@@ -68,12 +69,12 @@ impl Plan {
             });
         match readings.find(|reading| expected.contains(reading)) {
             Some(digest) => Review::Passed(Approval {
-                digest,
+                digest: options.group.digest.clone().unwrap_or(digest),
                 changes: self.allowed().take(MOST_CHANGES).map(|line| hash(&line)).collect(),
             }),
             // With no record and nothing left to do, the approved run has come to its end.
             None if self.app.record.is_none() && self.counted().all(is_under_way) => Review::NotNeeded,
-            None => Review::Failed(expected.to_vec()),
+            None => Review::Failed(expected.clone()),
         }
     }
 

@@ -184,7 +184,9 @@ impl Lock {
             };
             let claim = Claim::on(&current);
             let is_ours = claim.as_ref().is_some_and(|claim| claim.id == self.claim.id);
-            if is_ours || self.record.stored.as_ref().map(Record::run_state) == Some(Record::run_state(&current)) {
+            let is_as_seen = self.record.stored.as_ref().map(Record::run_state) == Some(Record::run_state(&current));
+            let is_meant = || Record::parse(current.clone()).is_ok_and(|record| app.selection.takes_record(&record));
+            if is_ours || (is_as_seen && is_meant()) {
                 self.record.stored = Some(current);
             } else if !held
                 && (claim.is_some() || current.value()["data"]["spec"] == self.record.to_patch(None)["data"]["spec"])

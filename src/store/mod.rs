@@ -7,6 +7,7 @@ mod lock;
 mod record;
 mod revision_secrets;
 mod revisions;
+mod selection;
 
 pub(crate) use helm::{Records, ReleaseProgress, live_releases, read_release, release_records};
 pub use history::HistoryEntry;
@@ -16,6 +17,7 @@ pub(crate) use record::{Record, RevisionMarks, SUFFIX, config_maps};
 pub(crate) use revision_secrets::Packed;
 pub(crate) use revisions::Revisions;
 pub use revisions::{Revision, RevisionOutcome};
+pub use selection::AppSelection;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::{Cluster, Detail, Guard, Mode, Query};
@@ -46,6 +48,7 @@ pub(crate) struct Store {
     pub cancel: CancellationToken,
     /// How the caller is described to others who wait for the lock.
     pub holder: String,
+    pub selection: AppSelection,
 }
 
 impl Store {
@@ -73,6 +76,7 @@ impl Store {
             events: Events::default(),
             cancel: CancellationToken::new(),
             holder: format!("process {}", std::process::id()),
+            selection: AppSelection::default(),
         })
     }
 

@@ -79,18 +79,15 @@ pub async fn offer(session: &Session, line: &str) -> Outcome {
     let elsewhere = || Exit::usage("The line does not end in an app, a namespace or a context");
     // The mark keeps an empty last word.
     let words = shlex::split(&format!("{line}^")).ok_or_else(elsewhere)?;
-    let parts = words.iter().flat_map(|word| word.splitn(if word.starts_with('-') { 2 } else { 1 }, '=')).collect_vec();
+    let parts = words.iter().flat_map(|word| flag_and_value(word)).collect_vec();
     let [earlier @ .., flag, start] = &parts[..] else { return Err(elsewhere()) };
     if ![APPS, NAMESPACES, CONTEXTS].iter().any(|flags| flags.contains(flag)) {
         return Err(elsewhere());
     }
     let given = |flags: &[&str]| {
-        earlier
-            .iter()
-            .tuple_windows()
-            .filter(|(flag, _)| flags.contains(flag))
-            .last()
-            .map(|(_, value)| (*value).to_owned())
+        earlier.iter().tuple_windows().filter(|(flag, _)| flags.contains(flag)).last().and_then(|(_, value)| {
+            value.strip_prefix('$').map_or(Some((*value).to_owned()), |name| std::env::var(name).ok())
+        })
     };
     let mut global = Global::augment_args(clap::Command::new(""))
         .try_get_matches_from([""])
@@ -110,6 +107,15 @@ pub async fn offer(session: &Session, line: &str) -> Outcome {
     let fitting = found.iter().flatten().filter(|value| value.starts_with(start) && one_line(value) == **value);
     session.ui.block(&fitting.sorted().dedup().map(|value| format!("{value}\n")).join(""));
     Ok(())
+}
+
+/// `--app=x` and `-nx` are two words, but the last word is left whole for the shell to replace.
+fn flag_and_value(word: &str) -> Vec<&str> {
+    match word.split_once('=') {
+        Some((flag, value)) if word.starts_with('-') => vec![flag, value],
+        _ if word.len() > 2 && word.starts_with("-n") && !word.ends_with('^') => vec![&word[..2], &word[2..]],
+        _ => vec![word],
+    }
 }
 
 async fn values(session: &Session, flag: &str, start: &str, place: &NamespaceFlags) -> Option<Vec<String>> {

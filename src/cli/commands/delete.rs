@@ -52,6 +52,13 @@ pub async fn run(session: &Session, arguments: &DeleteArgs) -> Outcome {
     if arguments.app.is_none() && arguments.file.is_empty() && !arguments.selection.is_narrow() {
         return Err(Exit::usage("Say what to delete, with --app, --file, --app-selector or --older-than"));
     }
+    if arguments.selection.all_namespaces
+        && arguments.place.namespace.as_ref().or(arguments.place.app_namespace.as_ref()).is_some()
+    {
+        return Err(Exit::usage(
+            "-A deletes in all namespaces, and not only in the one that is named: drop one of the two",
+        ));
+    }
     let (cluster, changes) = (session.connect().await?, &arguments.changes);
     let mut options = options(session, changes, &changes.apply);
     (options.orphan_all, options.wake_controllers) = (arguments.noop, arguments.wake_controllers);

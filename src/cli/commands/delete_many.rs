@@ -9,6 +9,7 @@ use crate::cli::flags::{ChangeFlags, SelectionFlags};
 use crate::cli::output::summary::{Counts, counted};
 use crate::cli::output::{Progress, document, show_plans};
 use crate::cli::session::Session;
+use crate::error::{ERRORS_SHOWN, abridged};
 use crate::{App, AppSummary, Cluster, Code, DeleteOptions, Deletions, Error, RunOptions};
 
 /// `namespace` is `None` for all.
@@ -23,21 +24,22 @@ pub async fn run(
     if flags.diff.graph.is_some() {
         return Err(Exit::usage("--graph draws the plan of one app: name it with --app"));
     }
-    let select = async || {
-        let mut all = session.interruptible(App::list(cluster, namespace)).await?;
-        all.retain(|app| selection.takes(&app.record, app.last_deployed));
-        Outcome::Ok(all)
-    };
-    let (ui, progress, selected) = (&session.ui, Progress::new(&session.ui), select().await?);
+    let (ui, progress, selection) = (&session.ui, Progress::new(&session.ui), selection.apps());
+    let mut selected = session.interruptible(App::list(cluster, namespace)).await?;
+    selected.retain(|app| selection.takes(&app.record, app.last_deployed));
     let open = |app: &AppSummary| {
-        Outcome::Ok(session.app_in(cluster, &app.name, app.record.namespace())?.with_listener(progress.listener()))
+        let app = session.app_in(cluster, &app.name, app.record.namespace())?;
+        Outcome::Ok(app.with_listener(progress.listener()).selected_by(selection.clone()))
     };
     let apps: Vec<App> = selected.iter().map(open).try_collect()?;
     let deletions = session.interruptible(async { Ok(App::plan_delete_all(&apps, options).await) }).await?;
+    let apps = deletions.planned.iter().map(|(app, _)| app).collect_vec();
 
     let planned = deletions.planned.iter().flat_map(|(_, operation)| operation).collect_vec();
     if apps.is_empty() {
         ui.line("No app matches");
+    } else if let [only] = planned[..] {
+        ui.line(&format!("--- deleting app {}", only.app()));
     }
     show_plans(ui, &planned, &flags.diff, false)?;
     let check = |(_, operation): &(App, Result<crate::Operation, Error>)| match operation {
@@ -63,15 +65,13 @@ pub async fn run(
         if !staying.is_empty() {
             ui.notice(&format!("These apps cannot be deleted, and stay:{staying}"));
         }
-        session.confirm(&format!("{} of {}", Counts::of(&free).request(), counted(free.len(), "app"))).await?;
-        // An app may have been deployed again while the question was open.
-        let still = if session.global.yes { selected } else { select().await? };
-        let is_still_meant =
-            |app: &App| still.iter().any(|one| (&*one.name, one.record.namespace()) == (app.name(), app.namespace()));
+        let whose = match planned.iter().filter(|operation| operation.plan().check().is_ok()).exactly_one() {
+            Ok(only) => only.app().to_string(),
+            Err(_) => counted(free.len(), "app"),
+        };
+        session.confirm(&format!("{} of {whose}", Counts::of(&free).request())).await?;
         progress.count_together(free.iter().map(|plan| plan.changes.len()).sum());
-        let ran = deletions
-            .run(is_still_meant, &RunOptions { just_planned: session.global.yes, ..flags.apply.run_options() })
-            .await;
+        let ran = deletions.run(&RunOptions { just_planned: session.global.yes, ..flags.apply.run_options() }).await;
         progress.clear();
         for ((app, outcome), ran) in
             apps.iter().zip(&mut outcomes).zip(ran).filter(|((_, outcome), _)| outcome.is_none())
@@ -107,7 +107,7 @@ fn describe(session: &Session, deletions: &Deletions, outcomes: &[Option<Outcome
     });
 }
 
-fn conclude(apps: &[App], outcomes: &[Option<Outcome>]) -> Outcome {
+fn conclude(apps: &[&App], outcomes: &[Option<Outcome>]) -> Outcome {
     let failures = apps
         .iter()
         .zip(outcomes)
@@ -122,8 +122,15 @@ fn conclude(apps: &[App], outcomes: &[Option<Outcome>]) -> Outcome {
     } else {
         ""
     };
-    Err(Exit::failure(
-        code,
-        format!("{} of {} cannot be deleted:{causes}{advice}", failures.len(), counted(apps.len(), "app")),
-    ))
+    let gone = apps.iter().zip(outcomes).filter(|(_, outcome)| matches!(outcome, Some(Ok(())))).collect_vec();
+    let done = match gone.len() {
+        0 => String::new(),
+        count => format!(
+            "Deleted {}: {}\n",
+            counted(count, "app"),
+            abridged(gone.iter().map(|(app, _)| app), ERRORS_SHOWN).join(", ")
+        ),
+    };
+    let count = counted(apps.len(), "app");
+    Err(Exit::failure(code, format!("{done}{} of {count} cannot be deleted:{causes}{advice}", failures.len())))
 }

@@ -32,13 +32,13 @@ pub async fn run(session: &Session, arguments: &ListArgs) -> Outcome {
     if arguments.helm {
         let mut releases = session.interruptible(App::list_releases(&cluster, namespace.as_deref())).await?;
         releases.retain(|ReleaseSummary { record, .. }| {
-            arguments.filter.tests().matches(record) && arguments.selection.takes(record, record.created())
+            arguments.filter.tests().matches(record) && arguments.selection.apps().takes(record, record.created())
         });
         return show_releases(session, &releases, arguments.selection.all_namespaces);
     }
     let mut apps = session.interruptible(App::list(&cluster, namespace.as_deref())).await?;
     let filter = arguments.filter.tests();
-    apps.retain(|app| filter.matches(&app.record) && arguments.selection.takes(&app.record, app.last_deployed));
+    apps.retain(|app| filter.matches(&app.record) && arguments.selection.apps().takes(&app.record, app.last_deployed));
 
     ui.document("AppList", || {
         let describe = |app: &AppSummary| {

@@ -25,6 +25,7 @@ fn tab_completes_in(shell: &str, flags: &str, setup: &str) {
         ("appctl why --app=che", "why --app=checkout"),
         ("appctl list -n only-$NS", "list -n only-$NS-here"),
         ("appctl logs -n only-$NS-here -a m", "here -a mailer"),
+        ("appctl why -nonly-$NS-here -a m", "why -nonly-$NS-here -a mailer"),
         ("appctl list --kubeconfig other --context arn:a", "--context arn:aws:prod"),
     ];
     for (typed, completed) in lines {

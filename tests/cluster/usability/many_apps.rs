@@ -103,6 +103,8 @@ fn a_selection_that_is_empty_or_malformed_never_means_all() {
         "--app-selector=",
         "--app-selector=,",
         "--app-selector=env=a=b",
+        "--app-selector=env!=",
+        "-A -n $NS --app-selector env",
         "--older-than=",
         "--older-than=0s",
         "--older-than=-1h",
@@ -133,4 +135,61 @@ fn a_list_has_labels_and_times_and_a_label_may_change() {
     let times = [&app["created"], &app["lastChange"]["startedAt"], &app["lastDeployed"]];
     assert!(times.map(|time| text(time).parse::<jiff::Timestamp>().unwrap()).is_sorted(), "{app}");
     assert_eq!(sandbox.listed("--app-selector env=preview"), [""; 0]);
+}
+
+#[test]
+fn an_app_that_stops_matching_before_its_turn_stays() {
+    for change in ["deploy -a web -f app.yaml -y --labels env=live", "deploy -a web -f other.yaml -y --labels env=live"]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.deploy_labelled("web", config_map("a"), "env=preview");
+        sandbox.write("other.yaml", config_map("a").annotated("changed", "yes"));
+
+        let mut run = sandbox.appctl("delete --app-selector env=preview").spawn_until_prompt();
+        sandbox.appctl(change).succeeds().mentions(&["label env changes from 'preview' to 'live'"]);
+        run.answer("y");
+        run.finish().exits_with(0).stdout_has("deleting app 'web'").has_line_with(&["web", "no longer matches"]);
+        sandbox.kube.assert_alive("ConfigMap", "a");
+    }
+}
+
+#[test]
+fn an_approved_delete_of_many_is_finished_by_the_same_command() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy_labelled("plain", config_map("plain"), "env=preview");
+    sandbox.deploy_labelled("stuck", config_map("stuck"), "env=preview");
+    let plan = sandbox.appctl("delete --app-selector env=preview --diff-run -o json").succeeds().json();
+    let args = format!("delete --app-selector env=preview -y -o markdown --expect-plan {}", text(&plan["digest"]));
+
+    let mut run = sandbox.appctl_held_by("ConfigMap", "stuck", &args);
+    run.wait_until("the plain app is gone", || sandbox.record("plain").is_none());
+    run.signal(libc::SIGINT);
+    run.finish().exits_with(130).stdout_has("Deleted 1 app: 'plain'");
+
+    sandbox.kube.clear_finalizers("ConfigMap", "stuck");
+    sandbox.appctl(&args).succeeds();
+    sandbox.assert_nothing_deployed();
+}
+
+#[test]
+fn a_chain_of_apps_that_hold_each_other_goes_from_its_end() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy_labelled("a-ground", namespace("$NS-one"), "env=$NS");
+    sandbox.write("middle.yaml", namespace("$NS-two"));
+    sandbox.appctl("deploy -a b-middle -f middle.yaml -y -n $NS-one --labels env=$NS").succeeds();
+    sandbox.write("top.yaml", config_map("a"));
+    sandbox.appctl("deploy -a c-top -f top.yaml -y -n $NS-two --labels env=$NS").succeeds();
+
+    sandbox.appctl("delete -A --app-selector env=$NS -y").succeeds();
+    ["$NS-one", "$NS-two"].into_iter().for_each(|name| sandbox.kube.assert_gone("Namespace", name));
+}
+
+#[test]
+fn a_malformed_label_fails_the_preview() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.yaml", config_map("a"));
+    sandbox
+        .appctl("diff -a web -f app.yaml --labels env=feature/x")
+        .fails()
+        .stderr_has("'env=feature/x' cannot be a label");
 }
