@@ -76,8 +76,9 @@ impl<'a> Bare<'a> {
             let groups: Value = reply.and_then(|reply| reply.json()).expect("the server has aggregated discovery");
             for group in items(&groups["items"]) {
                 let version = &group["versions"][0];
-                let base =
-                    [root, text(&group["metadata"]["name"]), text(&version["version"])].join("/").replace("//", "/");
+                let base = [root, group["metadata"]["name"].as_str().unwrap_or_default(), text(&version["version"])]
+                    .join("/")
+                    .replace("//", "/");
                 let is_searched = |resource: &&Value| {
                     resource["scope"] == "Namespaced"
                         && resource["resource"] != "events"

@@ -62,7 +62,7 @@ impl App {
     /// # Errors
     /// If the app does not exist, or one of its kinds cannot be listed.
     pub async fn inspect(&self, ignore_failing_apis: bool) -> Result<Inspection, Error> {
-        let mut observer = Observer::load(&self.0, None, &[]).await?;
+        let mut observer = Observer::load(&self.0).await?;
         let mut place = observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
         let namespaces = place.inventory.namespaces();
         let search = |resource| {

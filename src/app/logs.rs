@@ -47,7 +47,7 @@ impl App {
     /// If the app does not exist, or its Pods cannot be listed. Unless it follows, also if it has Pods and could
     /// read no log.
     pub async fn logs(&self, options: &LogOptions) -> Result<(), Error> {
-        let observer = Observer::load(&self.0, None, &[]).await?;
+        let observer = Observer::load(&self.0).await?;
         let SearchScope { membership, inventory, .. } =
             observer.scope(&BTreeSet::new()).await?.ok_or_else(|| self.0.not_found())?;
         let detail = |kind: &GroupKind| match kind.is_custom() {

@@ -42,8 +42,7 @@ impl Operation {
         let patience = request.deploy().filter(|options| !options.preview).map(|options| options.lock_timeout);
         let (mut retry, mut expired) = (Retry::within(patience.unwrap_or_default()), None);
         let outcome = loop {
-            let kinds = if let Request::Deploy(input, _) = &request { &input.kinds[..] } else { &[] };
-            let observer = Observer::load(store, request.options().previous_name.as_deref(), kinds).await?;
+            let observer = Observer::load_for(store, &request).await?;
             let own = observer.record.as_ref().filter(|record| record.app_name() == store.name);
             let seen = own.and_then(|record| record.stored.clone());
             let error = match Box::pin(Self::plan_once(app, &request, observer)).await {
@@ -207,7 +206,7 @@ impl Operation {
         let (store, mut request) = (&self.app.0, rollback_after(&self.request, &self.plan));
         let plan = async {
             loop {
-                let rollback = Self::plan_once(&self.app, &request, Observer::load(store, None, &[]).await?).await?;
+                let rollback = Self::plan_once(&self.app, &request, Observer::load_for(store, &request).await?).await?;
                 if !spare_refused(&mut request, &rollback.plan) {
                     return rollback.plan.check().map(|()| rollback);
                 }

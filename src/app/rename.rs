@@ -113,7 +113,7 @@ async fn store_copy(store: &Store, copy: Record) -> Result<Record, ApiError> {
 
 /// Keeps the old name from ever finding the members, and lets the new one find them and what the app has released.
 async fn relabel(store: &Store, record: &Record, old_digest: &str) -> Result<(), Error> {
-    let (observer, membership) = (Observer::load(store, None, &[]).await?, record.membership(store));
+    let (observer, membership) = (Observer::load(store).await?, record.membership(store));
     let (catalog, released) = (&observer.catalog, Selector::equal(keys::ORPHANED_BY, old_digest));
     let namespaces = record.inventory.namespaces();
     let (members, orphans) = tokio::try_join!(

@@ -64,7 +64,7 @@ impl App {
     /// # Errors
     /// If the app does not exist, its revision is damaged, or the cluster cannot be read.
     pub async fn drift(&self) -> Result<DriftReport, Error> {
-        self.drift_seen_by(Observer::load(&self.0, None, &[]).await?).await
+        self.drift_seen_by(Observer::load(&self.0).await?).await
     }
 
     /// The same for many apps of one cluster, in their order.
@@ -153,7 +153,7 @@ impl App {
             Target::Number(number),
             &DeployOptions { preview: true, except: except.to_vec(), ..DeployOptions::default() },
         );
-        let mut observer = Observer::load(&self.0, None, &[]).await?;
+        let mut observer = Observer::load(&self.0).await?;
         let recalled = match observer.release.as_ref().zip(request.deploy()) {
             Some((release, options)) => {
                 let absent = || {

@@ -48,8 +48,7 @@ impl Transaction<'_> {
         let is_recorded = record.as_ref().is_none_or(|record| self.is_recorded(record))
             && !reviser.as_ref().is_some_and(Reviser::has_work);
         if plan.is_empty() && backup.is_none() && is_recorded {
-            let stored = record.as_ref().and_then(|record| record.stored.as_ref());
-            self.warn_of(OptionFuture::from(stored.map(|stored| store.note_deploy(stored))).await);
+            self.warn_of(OptionFuture::from(record.as_ref().map(|record| store.note_deploy(record))).await);
             return Ok(());
         }
 

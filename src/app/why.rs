@@ -34,7 +34,7 @@ impl App {
     /// # Errors
     /// If the app does not exist, or the cluster cannot be read.
     pub async fn why(&self) -> Result<Explanation, Error> {
-        let (mut observer, mut options) = (Observer::load(&self.0, None, &[]).await?, DeleteOptions::default());
+        let (mut observer, mut options) = (Observer::load(&self.0).await?, DeleteOptions::default());
         options.changes.ignore_failing_apis = true;
         let (request, record, release) = (Request::Delete(options), observer.record.clone(), observer.release.clone());
         let (planner, content) =

@@ -1,8 +1,8 @@
 //! The connections to the API server: TCP, a proxy if there is one, TLS, and HTTP/2 where the server speaks it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use http::Uri;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
@@ -41,11 +41,18 @@ pub(super) struct Connections {
     server: Uri,
     connector: Connector<MaybeHttpsStream<Route>>,
     clients: Mutex<HashMap<Lane, Arc<OnceCell<HttpClient>>>>,
+    /// How long the first connection took to open.
+    pub handshake: OnceLock<Duration>,
 }
 
 impl Connections {
     pub fn new(config: &Config, proxy: Option<Intercept>) -> Result<Self, BoxError> {
-        Ok(Self { server: config.cluster_url.clone(), connector: connector(config, proxy)?, clients: Mutex::default() })
+        Ok(Self {
+            server: config.cluster_url.clone(),
+            connector: connector(config, proxy)?,
+            clients: Mutex::default(),
+            handshake: OnceLock::new(),
+        })
     }
 
     pub async fn client(&self, lane: Lane) -> Result<HttpClient, BoxError> {
@@ -56,7 +63,9 @@ impl Connections {
     /// Connects first and builds the client second: one that does not know that the server speaks HTTP/2
     /// opens a connection for each of its first requests.
     async fn connect(&self) -> Result<HttpClient, BoxError> {
+        let started = Instant::now();
         let stream = self.connector.clone().oneshot(self.server.clone()).await?;
+        self.handshake.get_or_init(|| started.elapsed());
         let speaks_http2 = stream.connected().is_negotiated_h2();
         let (first, connector) = (Arc::new(Mutex::new(Some(stream))), self.connector.clone());
         let reuse_first = service_fn(move |uri: Uri| {

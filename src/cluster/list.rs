@@ -11,7 +11,7 @@ use super::request::{Call, path};
 use super::{Cluster, FEW_NAMESPACES};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
 
-const PAGE_SIZE: &str = "2000";
+const PAGE_SIZE: usize = 2000;
 /// A list that fails after this long is not tried again in another form, nor soon by an optional search.
 const SLOW: Duration = Duration::from_millis(1900);
 
@@ -27,7 +27,7 @@ pub(crate) struct Query {
     /// Empty for all namespaces.
     pub namespace: String,
     pub detail: Detail,
-    labels: String,
+    pub(super) labels: Option<Selector>,
     fields: String,
 }
 
@@ -38,15 +38,19 @@ impl Query {
     }
 
     pub fn labelled(self, selector: &Selector) -> Self {
-        Self { labels: selector.to_string(), ..self }
+        Self { labels: Some(selector.clone()), ..self }
     }
 
     pub(super) fn in_full(self) -> Self {
         Self { detail: Detail::Full, ..self }
     }
 
-    pub(super) fn has_labels(&self) -> bool {
-        !self.labels.is_empty()
+    /// Whether it finds all that `other` does, in as much detail.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let is_wider = |wider| other.labels.as_ref().is_some_and(|labels| labels.implies(wider));
+        (&self.resource, &self.namespace, &self.fields) == (&other.resource, &other.namespace, &other.fields)
+            && (self.detail == Detail::Full || other.detail == Detail::Metadata)
+            && self.labels.iter().all(is_wider)
     }
 
     pub fn with_field(self, field: &str, value: &str) -> Self {
@@ -55,7 +59,8 @@ impl Query {
     }
 
     pub(super) fn path(&self, parameters: &[(&str, &str)]) -> String {
-        let selectors = [("labelSelector", self.labels.as_str()), ("fieldSelector", &self.fields)];
+        let labels = self.labels.as_ref().map(Selector::to_string).unwrap_or_default();
+        let selectors = [("labelSelector", labels.as_str()), ("fieldSelector", &self.fields)];
         path(&self.resource, &self.namespace, &[], &[&selectors, parameters].concat())
     }
 
@@ -120,18 +125,35 @@ impl Cluster {
     }
 
     async fn list_keeping(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
+        let Some(guesses) = &self.2 else { return self.list_at_most(query, is_optional, None, keep).await };
+        let (mut objects, rest) = Box::pin(guesses.answer(query, is_optional)).await;
+        objects.retain(keep);
+        if let Some(rest) = rest {
+            objects.append(&mut self.list_at_most(&rest, is_optional, None, keep).await?.objects);
+        }
+        Ok(Listing { objects, ..Listing::default() })
+    }
+
+    /// If there are more objects than `most`, the listing is empty and has no version.
+    pub(super) async fn list_at_most(
+        &self,
+        query: &Query,
+        is_optional: bool,
+        most: Option<usize>,
+        keep: Keep<'_>,
+    ) -> Result<Listing, ApiError> {
         let (traffic, kind) = (&self.0.traffic, &query.resource.kind);
         if let Some(error) = traffic.reason_to_skip(kind).filter(|_| is_optional) {
             return Err(error);
         }
         let started = Instant::now();
-        let listing = match self.pages(query, is_optional, keep).await {
+        let listing = match self.pages(query, is_optional, most, keep).await {
             Err(error)
                 if query.detail == Detail::Metadata
                     && (error.is(ApiErrorKind::Invalid)
                         || (error.is(ApiErrorKind::Unavailable) && started.elapsed() < SLOW)) =>
             {
-                let whole = Box::pin(self.pages(&query.clone().in_full(), is_optional, keep)).await;
+                let whole = Box::pin(self.pages(&query.clone().in_full(), is_optional, most, keep)).await;
                 whole.map(|listing| Listing { fell_back: true, ..listing })
             }
             listing => listing,
@@ -143,15 +165,21 @@ impl Cluster {
         })
     }
 
-    async fn pages(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
+    async fn pages(
+        &self,
+        query: &Query,
+        is_optional: bool,
+        most: Option<usize>,
+        keep: Keep<'_>,
+    ) -> Result<Listing, ApiError> {
         let accept = match query.detail {
             Detail::Full => "application/json",
             Detail::Metadata => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
         };
-        let (mut objects, mut token) = (Vec::new(), String::new());
+        let (mut objects, mut token, limit) = (Vec::new(), String::new(), most.unwrap_or(PAGE_SIZE).to_string());
         loop {
             let call =
-                Call { accept, is_optional, ..Call::get(query.path(&[("limit", PAGE_SIZE), ("continue", &token)])) };
+                Call { accept, is_optional, ..Call::get(query.path(&[("limit", &limit), ("continue", &token)])) };
             let page: Page = match self.call(call).await {
                 Ok(reply) => reply.decode().await?,
                 Err(error) => return error.into_absence(&query.resource).map(|()| Listing::default()),
@@ -167,6 +195,8 @@ impl Cluster {
                     version: page.metadata.resource_version.unwrap_or_default(),
                     fell_back: false,
                 });
+            } else if most.is_some() {
+                return Ok(Listing::default());
             }
         }
     }
@@ -194,10 +224,9 @@ impl Cluster {
     /// With a pool, it takes its objects from a wider list that other apps can use too.
     async fn list_pooled(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
         let Some(pool) = &self.1 else { return self.list_keeping(query, is_optional, keep).await };
-        let selector = query.labels.parse::<Selector>().ok();
-        let any_value = selector.as_ref().and_then(Selector::as_pair).map(|(key, _)| key.to_owned());
+        let any_value = query.labels.as_ref().and_then(Selector::as_pair).map(|(key, _)| Selector::exists(key));
         let list = async |namespace: &str| {
-            let labels = any_value.clone().unwrap_or_else(|| query.labels.clone());
+            let labels = any_value.clone().or_else(|| query.labels.clone());
             let wider = Query { namespace: namespace.to_owned(), labels, ..query.clone() };
             pool.list(format!("{:?} {}", wider.detail, wider.path(&[])), async {
                 Ok(self.list_keeping(&wider, is_optional, &|_| true).await?.objects)
@@ -211,7 +240,7 @@ impl Cluster {
             }?;
         let is_meant = |object: &&Object| {
             ["", object.namespace()].contains(&&*query.namespace)
-                && selector.iter().all(|selector| selector.matches(object))
+                && query.labels.iter().all(|selector| selector.matches(object))
                 && keep(object)
         };
         Ok(Listing { objects: all.iter().filter(is_meant).cloned().collect(), ..Listing::default() })

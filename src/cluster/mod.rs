@@ -4,6 +4,7 @@ mod authorities;
 mod connections;
 mod credentials;
 mod discovery;
+mod guesses;
 mod kubeconfig;
 mod lease;
 mod list;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
+pub(crate) use guesses::Guesses;
 pub use kubeconfig::KubeconfigSource;
 pub(crate) use lease::Lease;
 pub(crate) use list::{Detail, Query, Search};
@@ -38,7 +40,7 @@ pub(crate) use write::{DeleteResponse, Guard, Mode};
 use crate::error::ConnectError;
 
 /// Beyond this many namespaces, one list across all of them is cheaper than one for each.
-const FEW_NAMESPACES: usize = 3;
+pub(crate) const FEW_NAMESPACES: usize = 3;
 
 /// A function that is told about every request.
 pub type Tracer = Arc<dyn Fn(&RequestTrace<'_>) + Send + Sync>;
@@ -85,7 +87,7 @@ impl Default for ConnectOptions {
 
 /// A connection to an API server. Clones share it.
 #[derive(Clone)]
-pub struct Cluster(Arc<Shared>, Option<Arc<Pool>>);
+pub struct Cluster(Arc<Shared>, Option<Arc<Pool>>, Option<Arc<Guesses>>);
 
 struct Shared {
     server: String,
@@ -120,6 +122,7 @@ impl Cluster {
                 options,
             }),
             None,
+            None,
         ))
     }
 
@@ -135,7 +138,7 @@ impl Cluster {
 
     /// The same connection, whose searches share their requests with all who have this pool.
     pub(crate) fn pooled(&self, pool: &Arc<Pool>) -> Self {
-        Self(Arc::clone(&self.0), Some(Arc::clone(pool)))
+        Self(Arc::clone(&self.0), Some(Arc::clone(pool)), None)
     }
 
     pub(crate) fn keeps_to_named_namespaces(&self) -> bool {

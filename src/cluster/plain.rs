@@ -1,9 +1,11 @@
 //! Writes by apply or patch and, where the server or the caller's rights do not allow that, by a plain create or update.
 
+use futures::future::OptionFuture;
 use http::Method;
 use serde_json::Value;
 
 use super::{Cluster, Guard, Mode, Reply};
+use crate::diff::visible;
 use crate::object::json::put;
 use crate::object::{ApiError, ApiErrorKind, Object, Reason, Resource, keys};
 use crate::plan::fields::{Ownership, with_declared_fields};
@@ -84,7 +86,12 @@ impl Cluster {
         };
         if !applied.as_ref().is_err_and(is_final) && ownership.preparation().is_some() {
             // A dry run cannot show an apply that follows a preparing patch, so it is given the result of both.
-            applied = self.preview_update(resource, live, &ownership.predict(), rules.validation).await;
+            // Mostly the patch only passes fields on, and then the apply alone has come to that result.
+            let (predicted, alone) =
+                (ownership.predict(), OptionFuture::from(applied.clone().ok().map(Reply::object)).await);
+            if alone.and_then(Result::ok).is_none_or(|alone| visible(&alone, rules) != visible(&predicted, rules)) {
+                applied = self.preview_update(resource, live, &predicted, rules.validation).await;
+            }
         }
         match applied {
             Err(error) => self.put_after(error, edit, Mode::DryRun).await,

@@ -93,6 +93,7 @@ pub(super) fn path(resource: &Resource, namespace: &str, tail: &[&str], paramete
 }
 
 /// Most replies to writes are never looked at, so it is decoded on demand.
+#[derive(Clone)]
 pub(crate) struct Reply {
     pub body: Bytes,
     pub warnings: Vec<String>,

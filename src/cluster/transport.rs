@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::AUTHORIZATION;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use jiff::SignedDuration;
@@ -30,6 +30,7 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(30);
 
 /// Long enough for the lock to be renewed once more before a login holds it up.
 const LOGIN_NOTICE: SignedDuration = SignedDuration::from_secs(6);
+const TUNNEL_HANDSHAKE: Duration = Duration::from_millis(100);
 
 pub(super) struct Transport {
     config: Config,
@@ -154,21 +155,24 @@ impl Stack {
         }
         let failed = |error: BoxError| ConnectError::new("Using the kubeconfig's credentials", chain(&*error));
         let connections = Arc::new(Connections::new(&config, proxy).map_err(failed)?);
+        let is_local = is_loopback(&config.cluster_url);
         let dispatch = service_fn({
             let connections = Arc::clone(&connections);
-            move |request: Request<Body>| {
+            move |mut request: Request<Body>| {
                 let connections = Arc::clone(&connections);
                 async move {
                     let client = connections.client(request.extensions().get().copied().unwrap_or_default()).await?;
+                    // On loopback, compressing takes longer than sending, unless it is the near end of a tunnel.
+                    if is_local && connections.handshake.get() < Some(&TUNNEL_HANDSHAKE) {
+                        request.headers_mut().remove(ACCEPT_ENCODING);
+                    }
                     client.request(request).await.map_err(BoxError::from)
                 }
             }
         });
-        // On loopback, compressing takes longer than sending.
-        let gzip = !config.disable_compression && !is_loopback(&config.cluster_url);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
-            .layer(DecompressionLayer::new().gzip(gzip))
+            .layer(DecompressionLayer::new().gzip(!config.disable_compression))
             .option_layer(config.auth_layer().map_err(|error| failed(error.into()))?)
             .layer(config.extra_headers_layer().map_err(|error| failed(error.into()))?)
             .service(dispatch);

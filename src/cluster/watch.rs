@@ -95,7 +95,7 @@ impl Watches {
         let mut chosen = query.clone();
         // Without a label, the whole cluster would be far more than the run needs.
         if may_widen
-            && query.has_labels()
+            && query.labels.is_some()
             && !registry.feeds.contains_key(query)
             && !self.cluster.keeps_to_named_namespaces()
         {

@@ -1,5 +1,7 @@
 //! Keeps secret values out of diffs.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::object::json::take;
@@ -9,7 +11,7 @@ use crate::rules::Path;
 /// Replaces values by numbered placeholders. Equal values share a number, so a change still shows.
 #[derive(Default)]
 pub(crate) struct Masker {
-    seen: Vec<Value>,
+    seen: HashMap<Value, usize>,
 }
 
 impl Masker {
@@ -29,11 +31,9 @@ impl Masker {
         if value.as_str().is_some_and(|text| text.starts_with(PLACEHOLDER)) {
             return;
         }
-        let index = self.seen.iter().position(|seen| seen == value).unwrap_or_else(|| {
-            self.seen.push(value.clone());
-            self.seen.len() - 1
-        });
-        *value = format!("{PLACEHOLDER} (#{})", index + 1).into();
+        let next = self.seen.len() + 1;
+        let number = *self.seen.entry(value.take()).or_insert(next);
+        *value = format!("{PLACEHOLDER} (#{number})").into();
     }
 }
 

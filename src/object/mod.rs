@@ -1,6 +1,7 @@
 //! A Kubernetes object and its identity.
 
 mod api_error;
+mod built_in;
 mod catalog;
 mod decode;
 pub(crate) mod escape;

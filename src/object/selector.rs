@@ -1,7 +1,7 @@
 //! Label selectors in kubectl's syntax.
 
 use std::collections::BTreeSet;
-
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use itertools::Itertools;
@@ -31,6 +31,18 @@ impl Selector {
 
     pub(crate) fn exists(key: &str) -> Self {
         Self(vec![Expression::Exists(key.to_owned())])
+    }
+
+    pub(crate) fn unequal(key: &str, value: &str) -> Self {
+        Self(vec![Expression::NotEqual(key.to_owned(), value.to_owned())])
+    }
+
+    /// Whether `wider` is sure to select all that this does.
+    pub(crate) fn implies(&self, wider: &Self) -> bool {
+        wider.0.iter().all(|expression| {
+            self.0.contains(expression)
+                || matches!(expression, Expression::Exists(key) if self.required_keys().contains(key.as_str()))
+        })
     }
 
     pub(crate) fn and(mut self, other: Self) -> Self {
@@ -89,6 +101,12 @@ impl Selector {
             Expression::Equal(key, _) | Expression::In(key, _) | Expression::Exists(key) => Some(key.as_str()),
             _ => None,
         })
+    }
+}
+
+impl Hash for Selector {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.required_keys().for_each(|key| key.hash(state));
     }
 }
 
@@ -187,6 +205,16 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(2000))]
+
+        #[test]
+        fn a_wider_selector_misses_nothing(
+            texts in prop::array::uniform2("(!?[ab]|[ab]!?=[xy]|[ab] (not)?in \\(x,y\\))(,(!?[ab]|[ab]!?=[xy]))?"),
+            labels in prop::collection::btree_map("[ab]", "[xyz]", 0..3),
+        ) {
+            let [narrow, wider] = texts.map(|text| text.parse::<Selector>().unwrap());
+            let object = Object::new(serde_json::json!({"metadata": {"labels": labels}}));
+            prop_assert!(!(narrow.implies(&wider) && narrow.matches(&object)) || wider.matches(&object));
+        }
 
         #[test]
         fn what_parses_prints_back_to_itself(text in "(a|b/c|x|=|!=|!|,| in | notin |\\(|\\)| |é){0,8}") {

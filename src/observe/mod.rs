@@ -3,6 +3,7 @@
 mod answers;
 mod diagnose;
 mod identity;
+mod likely;
 mod lineage;
 mod members;
 mod named;
@@ -13,16 +14,18 @@ mod surroundings;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 
 pub(crate) use self::lineage::{Lineage, pod_queries};
 pub(crate) use self::members::SearchScope;
+use crate::cluster::Guesses;
 use crate::error::Error;
 use crate::object::json::items;
 use crate::object::{ApiError, ApiErrorKind, Catalog, Gap, GroupKind, Inventory, Object, ObjectId, kinds};
-use crate::plan::{Manifest, Membership, Release};
+use crate::plan::{Manifest, Membership, Release, Request};
 use crate::rules::{Reporting, Rules};
 use crate::setting::IGNORE_FAILING_APIS;
 use crate::store::{Basis, Record, Revisions, Store};
@@ -44,6 +47,10 @@ pub(crate) struct Observer {
     unknown: Vec<Gap>,
     /// The kinds that a search waits for as long as it takes.
     own_kinds: HashSet<GroupKind>,
+    /// What a digest knows the cluster by.
+    clusters: Vec<String>,
+    /// For the snapshot, and no later look.
+    guesses: Option<Guesses>,
 }
 
 impl Observer {
@@ -59,13 +66,31 @@ impl Observer {
             revisions: None,
             gaps: Vec::new(),
             unknown: Vec::new(),
+            clusters: Vec::new(),
+            guesses: None,
             own_kinds,
         }
     }
 
-    /// What every verb reads first: the catalog and the record, or else the record of `previous_name`. `kinds` are those
-    /// that the app is about to have.
-    pub async fn load(store: &Store, previous_name: Option<&str>, kinds: &[GroupKind]) -> Result<Self, Error> {
+    /// What every verb reads first: the catalog and the record.
+    pub async fn load(store: &Store) -> Result<Self, Error> {
+        Self::load_either(store, None, &[]).await
+    }
+
+    /// The same for a plan. What else that is likely to need is asked for at once.
+    pub async fn load_for(store: &Store, request: &Request) -> Result<Self, Error> {
+        let guesses = Some(store.cluster.guess(likely::likely_queries(store, request), store.digest()));
+        let kinds = if let Request::Deploy(input, _) = request { input.kinds() } else { Vec::new() };
+        let options = request.options();
+        let (observer, clusters) = tokio::try_join!(
+            Self::load_either(store, options.previous_name.as_deref(), &kinds),
+            identity::cluster_ids(store, !options.expected_digests.is_empty()).map(Ok),
+        )?;
+        Ok(Self { clusters, guesses, ..observer })
+    }
+
+    /// Without a record it takes that of `previous_name`. `kinds` are those that the app is about to have.
+    async fn load_either(store: &Store, previous_name: Option<&str>, kinds: &[GroupKind]) -> Result<Self, Error> {
         let discover =
             async { store.cluster.discover().await.map_err(Error::while_doing("Discovering the cluster's kinds")) };
         if matches!(store.basis, Basis::Release(_) | Basis::Files(_)) {
@@ -119,17 +144,7 @@ impl Observer {
         );
         let unknown = record.iter().flat_map(|record| record.inventory.kinds()).filter(is_unknown);
         let unknown = unknown.map(|kind| Gap::outage(kind.clone(), reason.clone())).collect();
-        Ok(Self {
-            store: store.clone(),
-            catalog,
-            record,
-            named: None,
-            release: None,
-            revisions: None,
-            gaps,
-            unknown,
-            own_kinds,
-        })
+        Ok(Self { record, gaps, unknown, own_kinds, ..Self::new(store, catalog, &Inventory::default()) })
     }
 
     /// Which of these kinds promise a report on readiness. The input's own CRDs count over those that are live.

@@ -37,7 +37,7 @@ impl Observer {
                 Ok(Self { named: release.as_ref().map(|release| release.membership.clone()), release, ..observer? })
             }
             Basis::Files(input) => {
-                let observer = Self::with(store, discover.await?, None, &input.kinds).await?;
+                let observer = Self::with(store, discover.await?, None, &input.kinds()).await?;
                 Ok(Self {
                     named: Some(Membership::by_name(Named::of_files(input, &observer.catalog, &store.namespace)?)),
                     ..observer

@@ -8,7 +8,6 @@ use itertools::{Itertools, chain};
 use jiff::Timestamp;
 
 use super::Observer;
-use super::identity::cluster_ids;
 use super::members::SearchScope;
 use crate::cluster::{Detail, Query, Search};
 use crate::error::Error;
@@ -23,8 +22,12 @@ impl Observer {
     pub async fn planner<'a>(&mut self, request: &'a Request) -> Result<Planner<'a>, Error> {
         let made_by_kapp = self.record.as_ref().is_some_and(|record| record.made_by_kapp);
         let intent = Intent::new(request, &self.catalog, &self.store.namespace, made_by_kapp);
-        let snapshot = self.snapshot(&intent).await?;
-        Ok(Planner::new(intent, snapshot))
+        let (plain, record) =
+            (self.store.cluster.clone(), self.record.as_ref().and_then(|record| record.stored.as_ref()));
+        self.store.cluster = self.guesses.take().map_or(plain.clone(), |guesses| plain.with_guesses(guesses, record));
+        let snapshot = self.snapshot(&intent).await;
+        self.store.cluster = plain;
+        Ok(Planner::new(intent, snapshot?))
     }
 
     async fn snapshot(&mut self, intent: &Intent<'_>) -> Result<Snapshot, Error> {
@@ -46,9 +49,8 @@ impl Observer {
                 }
             })
         };
-        let (found, clusters, revisions, reporting) = tokio::join!(
+        let (found, revisions, reporting) = tokio::join!(
             search,
-            cluster_ids(&store, !options.expected_digests.is_empty()),
             OptionFuture::from(unlisted.as_ref().map(|record| store.revisions(record))),
             Self::reporting(
                 &store,
@@ -88,7 +90,7 @@ impl Observer {
                 hooks: record.map_or(HookMarks { round, ..HookMarks::default() }, |record| record.hooks.clone()),
                 release,
                 is_being_deleted: false,
-                clusters,
+                clusters: self.clusters.clone(),
                 approval: record.and_then(|record| record.approval.clone()),
             },
             catalog: self.catalog.clone(),

@@ -45,14 +45,10 @@ impl Observer {
     async fn sweep(&self, membership: &Membership, reach: &Reach) -> Result<Survey, ApiError> {
         let (mut searches, mut complete) = (Vec::new(), Vec::new());
         for resource in self.catalog.searchable() {
-            // Which claim belongs to which StatefulSet, and to which volume, is in the specs.
-            let detail = if resource.kind.is_any(&[kinds::PVC, kinds::PV, kinds::STATEFUL_SET]) {
-                Detail::Full
-            } else {
-                Detail::Metadata
-            };
-            let (query, everywhere) =
-                (Query::new(resource, "", detail), reach.everywhere || reach.kinds.contains(&resource.kind));
+            let (query, everywhere) = (
+                Query::new(resource, "", sweep_detail(resource)),
+                reach.everywhere || reach.kinds.contains(&resource.kind),
+            );
             if everywhere || (resource.namespaced && !reach.namespaces.is_empty()) {
                 complete.push(resource.kind.clone());
                 searches.push(Search { everywhere, is_optional: true, ..Search::new(query, &reach.namespaces) });
@@ -76,4 +72,9 @@ impl Observer {
         survey.namespaces.clone_from(&reach.namespaces);
         Ok(survey)
     }
+}
+
+/// Which claim belongs to which StatefulSet, and to which volume, is in the specs.
+pub(super) fn sweep_detail(resource: &Resource) -> Detail {
+    if resource.kind.is_any(&[kinds::PVC, kinds::PV, kinds::STATEFUL_SET]) { Detail::Full } else { Detail::Metadata }
 }

@@ -141,6 +141,16 @@ impl Comparer<'_> {
         has_new_namespace: bool,
     ) -> Result<Comparison, Unplanned> {
         let dry_run = match self.checker_of(desired) {
+            // Whoever adopts expects it to exist, and a read costs the server far less than a dry run.
+            Ok(resource)
+                if self.options.adopt
+                    && matches!(
+                        ask!(self.snapshot, Question::Get(Arc::clone(resource), desired.id().clone()) => Object),
+                        Ok(Some(_))
+                    ) =>
+            {
+                Err(ApiError::new(ApiErrorKind::Conflict, "it exists"))
+            }
             Ok(resource) => {
                 ask!(self.snapshot, Question::Create(Arc::clone(resource), desired.clone()) => DryRun).clone()
             }

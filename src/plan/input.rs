@@ -19,7 +19,8 @@ use crate::rules::{Rules, annotations};
 pub struct Input {
     /// As JSON text, which takes a tenth of the memory.
     objects: Arc<[(String, Origin)]>,
-    pub(crate) kinds: Vec<GroupKind>,
+    /// Each kind with each namespace that the manifests name for it, which may be empty.
+    pub(crate) places: Vec<(GroupKind, String)>,
     pub(crate) rules: Arc<Rules>,
     /// Gives generated names, so that a deploy that is planned again keeps those that it has shown.
     seed: u64,
@@ -43,14 +44,19 @@ impl From<Documents> for Input {
         let mut problems = Vec::new();
         let configs = documents.iter().map(|one| &one.value).filter(|value| Rules::is_config(value)).cloned().collect();
         let rules = Arc::new(extract_rules(&mut documents, &mut problems));
-        let types = documents.iter().map(|Document { value, .. }| (text(&value["apiVersion"]), text(&value["kind"])));
-        let kinds = types.unique().map(|(api_version, kind)| GroupKind::of(api_version, kind)).collect();
+        let places = documents.iter().map(|Document { value, .. }| {
+            [&value["apiVersion"], &value["kind"], &value["metadata"]["namespace"]].map(text)
+        });
+        let places = places
+            .unique()
+            .map(|[version, kind, namespace]| (GroupKind::of(version, kind), namespace.to_owned()))
+            .collect();
         let is_partial_backup =
             documents.iter().any(|one| matches!(Restore::of(&one.value), Ok(Some(Restore { partial: true, .. }))));
         let objects: Vec<_> = documents.into_par_iter().map(|one| (one.value.to_string(), one.origin)).collect();
         Self {
             objects: objects.into(),
-            kinds,
+            places,
             rules,
             problems,
             empty_files,
@@ -79,6 +85,10 @@ pub(crate) struct Recall {
 }
 
 impl Input {
+    pub(crate) fn kinds(&self) -> Vec<GroupKind> {
+        self.places.iter().map(|(kind, _)| kind).unique().cloned().collect()
+    }
+
     /// With new generated names.
     pub(crate) fn reseeded(self) -> Self {
         Self { seed: fastrand::u64(..), ..self }

@@ -26,6 +26,9 @@ use crate::event::Events;
 use crate::object::{ApiError, ApiErrorKind, Object, ObjectId, Selector, is_dns_label, is_dns_subdomain, keys, kinds};
 use crate::plan::{Input, Membership};
 
+/// A deploy without changes that follows another this soon writes nothing.
+const AGE_PRECISION: std::time::Duration = std::time::Duration::from_secs(2);
+
 /// How an app's members are found. Only a named app has a record.
 #[derive(Clone)]
 pub(crate) enum Basis {
@@ -131,8 +134,11 @@ impl Store {
     }
 
     /// For a deploy without changes. It is no part of what the lock guards, so it disturbs no other run.
-    pub async fn note_deploy(&self, record: &Object) -> Result<(), ApiError> {
-        let patch = serde_json::json!({"metadata": {"annotations": {record::DEPLOYED: jiff::Timestamp::now()}}});
+    pub async fn note_deploy(&self, record: &Record) -> Result<(), ApiError> {
+        let now = jiff::Timestamp::now();
+        let is_noted = record.deployed.is_some_and(|time| now.duration_since(time).unsigned_abs() < AGE_PRECISION);
+        let Some(record) = record.stored.as_ref().filter(|_| !is_noted) else { return Ok(()) };
+        let patch = serde_json::json!({"metadata": {"annotations": {record::DEPLOYED: now}}});
         let (resource, guard) = (config_maps(), Guard::Same(record));
         match Self::write(ApiErrorKind::NotFound, || {
             self.cluster.merge(&resource, record, patch.clone(), guard, Mode::Real)

@@ -9,6 +9,7 @@ mod delete;
 mod deploy;
 mod faults;
 mod formats;
+mod guesses;
 mod harness;
 mod helm;
 mod install;

@@ -1,0 +1,72 @@
+//! The lists that go out before the record is read save a round trip, and never change a plan.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Request;
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::support::Sandbox;
+use crate::support::client::text;
+use crate::support::fault_proxy::{FaultProxy, Handling};
+use crate::support::manifests::{ALL_RIGHTS, Manifest, config_map, deployment, secret, service};
+
+#[test]
+fn a_small_apps_previews_make_no_list_that_waits_for_the_record() {
+    let sandbox = Sandbox::private();
+    sandbox.write("app.yaml", config_map("a") + secret("a", "password") + service("a") + deployment("a"));
+    sandbox.appctl("deploy -a app -f app.yaml -y").succeeds();
+    let label = sandbox.app_label("app");
+    let value = label.rsplit('=').next().unwrap();
+
+    for command in ["deploy -a app -f app.yaml -y", "diff -a app -f app.yaml", "delete -a app --diff-run"] {
+        let user = sandbox.user_with_cluster_role(ALL_RIGHTS);
+        sandbox.appctl_as(&user, command).succeeds();
+        let requests = sandbox.requests_by(&user);
+        let late = requests.iter().map(|event| text(&event["requestURI"])).filter(|uri| uri.contains(value));
+        assert!(!requests.is_empty());
+        assert_eq!(late.collect_vec(), [""; 0], "{command}");
+    }
+}
+
+#[test]
+fn a_member_without_the_digest_is_found_among_few_neighbours_and_among_many() {
+    for neighbours in [1, 30] {
+        let sandbox = Sandbox::new();
+        sandbox.deploy("other", (0..neighbours).map(|index| config_map(&format!("o-{index}"))).collect::<Manifest>());
+        sandbox.deploy("app", config_map("a") + config_map("z-kept") + config_map("z-pruned"));
+        for name in ["z-kept", "z-pruned"] {
+            sandbox.kube.patch("ConfigMap", name, json!({"metadata": {"labels": {"appctl/app": null}}}));
+        }
+        let uid = sandbox.kube.uid("ConfigMap", "z-kept");
+
+        sandbox.deploy("app", config_map("a") + config_map("z-kept"));
+
+        sandbox.kube.assert_gone("ConfigMap", "z-pruned");
+        assert_eq!(sandbox.kube.uid("ConfigMap", "z-kept"), uid);
+        sandbox.delete_app("app", "");
+        sandbox.kube.assert_gone("ConfigMap", "z-kept");
+        sandbox.kube.assert_alive("ConfigMap", "o-0");
+    }
+}
+
+#[test]
+fn a_list_from_before_the_records_last_write_is_made_again() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("a"));
+    sandbox.write("more.yaml", config_map("a") + config_map("added"));
+    std::fs::copy(sandbox.path("kubeconfig"), sandbox.path("direct")).unwrap();
+    let proxy = FaultProxy::in_front_of(&sandbox, |request: &Request<Bytes>| {
+        let is_record = request.uri().path().ends_with("/app.apps.k14s.io");
+        if is_record { Handling::Delay(Duration::from_secs(6)) } else { Handling::Forward }
+    });
+
+    let mut run = sandbox.appctl("diff -a app -f app.yaml").spawn();
+    run.wait_until("it has listed", || {
+        proxy.calls().iter().filter(|call| call.path.ends_with("/configmaps")).count() > 1
+    });
+    sandbox.appctl("deploy -a app -f more.yaml -y --kubeconfig direct").succeeds();
+
+    run.finish().has_line_with(&["added", "delete"]);
+}
