@@ -141,9 +141,10 @@ impl Comparer<'_> {
         has_new_namespace: bool,
     ) -> Result<Comparison, Unplanned> {
         let dry_run = match self.checker_of(desired) {
-            // Whoever adopts expects it to exist, and a read costs the server far less than a dry run.
+            // Whoever adopts expects it to exist, and the dry run of a CRD costs the server far more than a read.
             Ok(resource)
                 if self.options.adopt
+                    && desired.is(kinds::CRD)
                     && matches!(
                         ask!(self.snapshot, Question::Get(Arc::clone(resource), desired.id().clone()) => Object),
                         Ok(Some(_))
