@@ -17,7 +17,7 @@ pub struct Options {
     sections: Vec<Section>,
 
     /// The apps of `compare` and `floor`
-    #[arg(long, value_delimiter = ',', default_value = "small,argo-cd,mixed")]
+    #[arg(long, value_delimiter = ',', default_value = "few,argo-cd,mixed")]
     pub apps: Vec<AppChoice>,
 
     /// The network round trips of `compare` and `floor`, in milliseconds

@@ -87,8 +87,11 @@ impl Operation {
         if request.deploy().is_some_and(|options| !options.preview) && plan.changes.iter().any(needs_watch) {
             app.0.cluster.prepare_to_watch();
         }
-        let (record, revisions, surveyed) =
-            (observer.record, observer.revisions.unwrap_or(Ok(Revisions::default())), Instant::now());
+        let (record, revisions, surveyed) = (
+            observer.record,
+            observer.revisions.unwrap_or(Ok(Revisions::default())),
+            Instant::now() - observer.head_start,
+        );
         let mut operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
         if operation.finds_nothing() {
             operation.plan.warnings.extend(operation.app.lookalikes().await);

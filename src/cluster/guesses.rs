@@ -3,6 +3,7 @@
 //! A guess answers a query only if it holds all that the query would find. A wrong one costs its request, and no more.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
@@ -10,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::list::Listing;
 use super::{Cluster, Detail, Query};
-use crate::object::{Object, Selector, keys};
+use crate::object::{Object, Selector, keys, kinds};
 
 /// A guess that also finds other apps' objects is given up beyond this many.
 const MOST_SHARED: usize = 20;
@@ -26,29 +27,41 @@ struct Guess {
 pub(crate) struct Guesses {
     all: Vec<Guess>,
     digest: String,
+    pub sent: Instant,
     /// The resourceVersion of the record. An older list may lack what the run that wrote the record did.
-    earliest: u64,
+    earliest: Option<u64>,
+}
+
+/// What has the digest, and all else.
+fn halves(digest: &str) -> [Selector; 2] {
+    [Selector::equal, Selector::unequal].map(|make| make(keys::APP_DIGEST, digest))
 }
 
 impl Cluster {
     /// Sends these queries for the app with this `appctl/app` label, unless requests are scarce or shared.
     pub(crate) fn guess(&self, queries: Vec<Query>, digest: String) -> Guesses {
-        let stamp = Selector::equal(keys::APP_DIGEST, &digest);
+        let [stamp, unstamped] = halves(&digest);
         let send = |query: Query| {
             let (cluster, sent) = (self.clone(), query.clone());
-            let is_optional = query.labels.as_ref() != Some(&stamp);
-            let most = (is_optional && query.labels.is_some()).then_some(MOST_SHARED);
+            let is_own_kind = query.labels.iter().any(|labels| labels.implies(&stamp) || labels.implies(&unstamped));
+            let is_optional = !is_own_kind && !query.resource.kind.is_any(kinds::ALWAYS_SEARCHED);
+            let most = query.labels.iter().any(|labels| *labels != stamp).then_some(MOST_SHARED);
             let task = tokio::spawn(async move { cluster.list_at_most(&sent, is_optional, most, &|_| true).await });
             let reply = AbortOnDropHandle::new(task).map(|listing| listing.ok()?.ok().map(Arc::new));
             Guess { query, is_optional, reply: reply.boxed().shared() }
         };
         let is_of_use = self.0.options.rate_limit.is_none() && self.1.is_none();
-        Guesses { all: queries.into_iter().filter(|_| is_of_use).map(send).collect(), digest, earliest: 0 }
+        Guesses {
+            all: queries.into_iter().filter(|_| is_of_use).map(send).collect(),
+            digest,
+            sent: Instant::now(),
+            earliest: None,
+        }
     }
 
     /// The same connection, whose lists are answered by the guesses where they can be.
     pub(crate) fn with_guesses(&self, guesses: Guesses, record: Option<&Object>) -> Self {
-        let earliest = record.map_or(0, |record| record.resource_version().parse().unwrap_or(u64::MAX));
+        let earliest = record.map(|record| record.resource_version().parse().unwrap_or(u64::MAX));
         Self(Arc::clone(&self.0), self.1.clone(), Some(Arc::new(Guesses { earliest, ..guesses })))
     }
 }
@@ -62,8 +75,7 @@ impl Guesses {
         // What appctl wrote has the app's digest. What else has the app's label is seldom anything.
         let narrowed =
             |selector: Selector| query.labels.clone().map(|labels| query.clone().labelled(&labels.and(selector)));
-        let halves = [Selector::equal, Selector::unequal].map(|make| narrowed(make(keys::APP_DIGEST, &self.digest)));
-        if let [Some(stamped), Some(rest)] = halves
+        if let [Some(stamped), Some(rest)] = halves(&self.digest).map(narrowed)
             && let Some(objects) = self.whole(&stamped, is_optional).await
         {
             let mut look = rest.clone();
@@ -78,8 +90,12 @@ impl Guesses {
         // A caller who will not wait long does not wait for a guess that may take long.
         let guess = self.all.iter().find(|guess| guess.query.covers(query) && (guess.is_optional || !is_optional))?;
         let listing = guess.reply.clone().await?;
-        let is_current = listing.version.parse().is_ok_and(|version: u64| version >= self.earliest);
         let found = listing.objects.iter().filter(|object| query.labels.iter().all(|labels| labels.matches(object)));
+        let is_current = match (listing.version.parse::<u64>(), self.earliest) {
+            (Ok(version), Some(earliest)) => version >= earliest,
+            // What it shows may have gone since, along with the record.
+            (version, _) => version.is_ok() && found.clone().next().is_none(),
+        };
         let is_cut = query.detail != guess.query.detail;
         is_current.then(|| found.map(|one| if is_cut { one.clone().into_metadata() } else { one.clone() }).collect())
     }

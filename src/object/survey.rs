@@ -6,7 +6,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{GroupKind, Object};
+use super::{GroupKind, Object, keys};
 
 /// Kinds, each with the namespaces that hold objects of it. `""` stands for the cluster scope.
 /// The kind Namespace also lists its objects' names, since a delete has to look inside them.
@@ -180,7 +180,10 @@ impl Survey {
     pub fn without(&self, gone: &HashSet<&str>) -> Cow<'_, Self> {
         let mut survey = Cow::Borrowed(self);
         if !gone.is_empty() {
-            survey.to_mut().objects.retain(|object| !gone.contains(object.uid()));
+            let goes_with_its_record = |object: &Object| {
+                object.label(keys::REVISION_OF).is_some() && object.owners().any(|owner| gone.contains(owner.uid))
+            };
+            survey.to_mut().objects.retain(|object| !gone.contains(object.uid()) && !goes_with_its_record(object));
         }
         survey
     }

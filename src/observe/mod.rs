@@ -13,6 +13,7 @@ mod surroundings;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
@@ -51,6 +52,8 @@ pub(crate) struct Observer {
     clusters: Vec<String>,
     /// For the snapshot, and no later look.
     guesses: Option<Guesses>,
+    /// How much older the guesses have made the snapshot.
+    pub head_start: Duration,
 }
 
 impl Observer {
@@ -68,6 +71,7 @@ impl Observer {
             unknown: Vec::new(),
             clusters: Vec::new(),
             guesses: None,
+            head_start: Duration::ZERO,
             own_kinds,
         }
     }

@@ -3,14 +3,32 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
+use http::{Method, Request};
 use itertools::Itertools;
 use serde_json::json;
 
 use crate::support::Sandbox;
 use crate::support::client::text;
+use crate::support::command::Outcome;
 use crate::support::fault_proxy::{FaultProxy, Handling};
 use crate::support::manifests::{ALL_RIGHTS, Manifest, config_map, deployment, secret, service};
+
+const RECORD: &str = "/app.apps.k14s.io";
+
+/// Runs `command` with slow reads of `path`, and the `other` one after its first lists.
+fn overtaken(sandbox: &Sandbox, path: &'static str, command: &str, other: &str) -> Outcome {
+    std::fs::copy(sandbox.path("kubeconfig"), sandbox.path("direct")).unwrap();
+    let proxy = FaultProxy::in_front_of(sandbox, move |request: &Request<Bytes>| {
+        let is_slow = request.method() == Method::GET && request.uri().path().ends_with(path);
+        if is_slow { Handling::Delay(Duration::from_secs(8)) } else { Handling::Forward }
+    });
+    let mut run = sandbox.appctl(command).spawn();
+    run.wait_until("it has listed", || proxy.calls().iter().any(|call| call.path.ends_with("/configmaps")));
+    let (program, arguments) = other.split_once(' ').unwrap();
+    let arguments = format!("{arguments} --kubeconfig direct");
+    if program == "appctl" { sandbox.appctl(&arguments) } else { sandbox.kubectl(&arguments) }.succeeds();
+    run.finish()
+}
 
 #[test]
 fn a_small_apps_previews_make_no_list_that_waits_for_the_record() {
@@ -56,17 +74,32 @@ fn a_list_from_before_the_records_last_write_is_made_again() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", config_map("a"));
     sandbox.write("more.yaml", config_map("a") + config_map("added"));
-    std::fs::copy(sandbox.path("kubeconfig"), sandbox.path("direct")).unwrap();
-    let proxy = FaultProxy::in_front_of(&sandbox, |request: &Request<Bytes>| {
-        let is_record = request.uri().path().ends_with("/app.apps.k14s.io");
-        if is_record { Handling::Delay(Duration::from_secs(6)) } else { Handling::Forward }
-    });
 
-    let mut run = sandbox.appctl("diff -a app -f app.yaml").spawn();
-    run.wait_until("it has listed", || {
-        proxy.calls().iter().filter(|call| call.path.ends_with("/configmaps")).count() > 1
-    });
-    sandbox.appctl("deploy -a app -f more.yaml -y --kubeconfig direct").succeeds();
+    overtaken(&sandbox, RECORD, "diff -a app -f app.yaml", "appctl deploy -a app -f more.yaml -y")
+        .has_line_with(&["added", "delete"]);
+}
 
-    run.finish().has_line_with(&["added", "delete"]);
+#[test]
+fn a_deploy_creates_what_a_delete_took_after_the_first_list() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("a"));
+
+    overtaken(&sandbox, RECORD, "deploy -a app -f app.yaml -y", "appctl delete -a app -y").exits_with(0);
+
+    sandbox.kube.assert_alive("ConfigMap", "a");
+}
+
+#[test]
+fn a_look_that_waited_for_discovery_does_not_pass_for_a_fresh_one() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("a"));
+    let owner =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "a", "uid": sandbox.kube.uid("ConfigMap", "a")});
+    sandbox.write("late.yaml", secret("late", "password").with(json!({"metadata": {"ownerReferences": [owner]}})));
+
+    overtaken(&sandbox, "/apis", "delete -a app -y", "kubectl create -f late.yaml")
+        .exits_with(1)
+        .stderr_has("secret/late");
+
+    sandbox.kube.assert_alive("Secret", "late");
 }

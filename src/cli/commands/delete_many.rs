@@ -49,12 +49,15 @@ pub async fn run(
     // `None` for an app that has not been run, and is free to.
     let mut outcomes: Vec<Option<Outcome>> = deletions.planned.iter().map(|one| check(one).map(Err)).collect();
     describe(session, &deletions, &outcomes, flags);
-    if planned.iter().any(|operation| matches!(operation.plan().check(), Err(Error::Unreviewed { .. }))) {
+    let free = planned.iter().map(|operation| operation.plan()).filter(|plan| plan.check().is_ok()).collect_vec();
+    // Those that an earlier run has begun are finished, although the others need a new review.
+    if free.is_empty()
+        && planned.iter().any(|operation| matches!(operation.plan().check(), Err(Error::Unreviewed { .. })))
+    {
         return Err(
             Error::Unreviewed { actual: deletions.digest(), expected: flags.diff.expect_plan.join(" or ") }.into()
         );
     }
-    let free = planned.iter().map(|operation| operation.plan()).filter(|plan| plan.check().is_ok()).collect_vec();
     if !flags.is_preview(&session.global) && !free.is_empty() {
         let staying = apps
             .iter()

@@ -180,7 +180,7 @@ fn a_chain_of_apps_that_hold_each_other_goes_from_its_end() {
     sandbox.write("top.yaml", config_map("a"));
     sandbox.appctl("deploy -a c-top -f top.yaml -y -n $NS-two --labels env=$NS").succeeds();
 
-    sandbox.appctl("delete -A --app-selector env=$NS -y").succeeds();
+    sandbox.appctl("delete -A --app-selector env=$NS -y").succeeds().never_mentions("already gone");
     ["$NS-one", "$NS-two"].into_iter().for_each(|name| sandbox.kube.assert_gone("Namespace", name));
 }
 
@@ -192,4 +192,18 @@ fn a_malformed_label_fails_the_preview() {
         .appctl("diff -a web -f app.yaml --labels env=feature/x")
         .fails()
         .stderr_has("'env=feature/x' cannot be a label");
+}
+
+#[test]
+fn an_app_that_an_approved_delete_never_began_needs_a_new_review_and_holds_up_no_other() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy_labelled("stuck", config_map("stuck"), "env=preview");
+    let plan = sandbox.appctl("delete --app-selector env=preview --diff-run -o json").succeeds().json();
+    let args = format!("delete --app-selector env=preview -y --expect-plan {}", text(&plan["digest"]));
+    sandbox.appctl_held_by("ConfigMap", "stuck", &args).kill();
+    sandbox.kube.clear_finalizers("ConfigMap", "stuck");
+    sandbox.deploy_labelled("late", config_map("late"), "env=preview");
+
+    sandbox.appctl(&args).fails().mentions(&["Deleted 1 app: 'stuck'", "not the one that was reviewed"]);
+    assert_eq!(sandbox.listed(""), ["late"]);
 }
