@@ -21,6 +21,8 @@ pub(super) const PODS_NAMED: usize = 3;
 const LOG_LINES: u64 = 5;
 /// A line of a log or of an Event is cut to this many characters.
 const LINE_LENGTH: usize = 600;
+/// A harmless warning that keeps coming back must not hide the one that tells.
+const REASONS_SHOWN: usize = 3;
 /// To strike out a shorter value would tell it by the gaps that it leaves.
 const SHORTEST_MASKED: usize = 4;
 
@@ -116,6 +118,7 @@ impl Observer {
 struct Warnings(Vec<Object>);
 
 impl Warnings {
+    /// The latest of each reason.
     fn latest(&self, is_subject: impl Fn(&serde_json::Value, &str) -> bool) -> Option<String> {
         let about = self
             .0
@@ -129,9 +132,11 @@ impl Warnings {
                 .max()
                 .map(str::to_owned)
         };
-        about.max_by_key(time).map(|event| {
+        let newest = about.sorted_by_key(time).rev().unique_by(|event| text(&event["reason"])).take(REASONS_SHOWN);
+        let describe = |event: &serde_json::Value| {
             format!("event {}: {}", one_line(text(&event["reason"])), on_one_line(text(&event["message"])))
-        })
+        };
+        Some(newest.map(describe).sorted().join("; ")).filter(|events| !events.is_empty())
     }
 }
 
