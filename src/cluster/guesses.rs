@@ -33,7 +33,7 @@ pub(crate) struct Guesses {
 }
 
 /// What has the digest, and all else.
-fn halves(digest: &str) -> [Selector; 2] {
+pub(crate) fn halves(digest: &str) -> [Selector; 2] {
     [Selector::equal, Selector::unequal].map(|make| make(keys::APP_DIGEST, digest))
 }
 

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-pub(crate) use guesses::Guesses;
+pub(crate) use guesses::{Guesses, halves};
 pub use kubeconfig::KubeconfigSource;
 pub(crate) use lease::Lease;
 pub(crate) use list::{Detail, Query, Search};

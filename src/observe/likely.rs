@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::{Itertools, chain};
 
 use super::surroundings::sweep_detail;
-use crate::cluster::{Detail, FEW_NAMESPACES, Query};
+use crate::cluster::{Detail, FEW_NAMESPACES, Query, halves};
 use crate::object::{Catalog, Resource, Selector, keys, kinds};
 use crate::plan::Request;
 use crate::store::Store;
@@ -18,13 +18,13 @@ pub(super) fn likely_queries(store: &Store, request: &Request) -> Vec<Query> {
     let list = |resource: &Arc<Resource>, namespace: &str, detail| {
         Query::new(resource, if resource.namespaced { namespace } else { "" }, detail)
     };
-    let (of_any_app, stamp) = (Selector::exists(keys::APP), Selector::equal(keys::APP_DIGEST, &digest));
+    let (of_any_app, [stamp, rest]) = (Selector::exists(keys::APP), halves(&digest));
     let stamped = |resource, namespace| list(resource, namespace, Detail::Full).labelled(&stamp);
     let named = |kind: kinds::Kind| catalog.preferred(&kind.into());
     match request {
         _ if !store.is_named() => Vec::new(),
         Request::Deploy(input, options) => {
-            let unstamped = of_any_app.and(Selector::unequal(keys::APP_DIGEST, &digest));
+            let unstamped = of_any_app.and(rest);
             let placement = &options.placement;
             let places = input.places.iter().filter(|_| placement.map.is_empty()).filter_map(|(kind, namespace)| {
                 let own = Some(namespace).filter(|namespace| !namespace.is_empty());

@@ -49,7 +49,7 @@ pub async fn run(
     // `None` for an app that has not been run, and is free to.
     let mut outcomes: Vec<Option<Outcome>> = deletions.planned.iter().map(|one| check(one).map(Err)).collect();
     describe(session, &deletions, &outcomes, flags);
-    let free = planned.iter().map(|operation| operation.plan()).filter(|plan| plan.check().is_ok()).collect_vec();
+    let free = planned.iter().filter(|operation| operation.plan().check().is_ok()).collect_vec();
     // Those that an earlier run has begun are finished, although the others need a new review.
     if free.is_empty()
         && planned.iter().any(|operation| matches!(operation.plan().check(), Err(Error::Unreviewed { .. })))
@@ -68,12 +68,10 @@ pub async fn run(
         if !staying.is_empty() {
             ui.notice(&format!("These apps cannot be deleted, and stay:{staying}"));
         }
-        let whose = match planned.iter().filter(|operation| operation.plan().check().is_ok()).exactly_one() {
-            Ok(only) => only.app().to_string(),
-            Err(_) => counted(free.len(), "app"),
-        };
-        session.confirm(&format!("{} of {whose}", Counts::of(&free).request())).await?;
-        progress.count_together(free.iter().map(|plan| plan.changes.len()).sum());
+        let whose = if let [only] = free[..] { only.app().to_string() } else { counted(free.len(), "app") };
+        let plans = free.iter().map(|operation| operation.plan()).collect_vec();
+        session.confirm(&format!("{} of {whose}", Counts::of(&plans).request())).await?;
+        progress.count_together(plans.iter().map(|plan| plan.changes.len()).sum());
         let ran = deletions.run(&RunOptions { just_planned: session.global.yes, ..flags.apply.run_options() }).await;
         progress.clear();
         for ((app, outcome), ran) in

@@ -74,9 +74,8 @@ impl Report {
                 .map(|number| format!("Rollback to revision {number}: "))
                 .join(""),
         };
-        let gaps = plans.iter().flat_map(|plan| &plan.unsearched).unique().cloned().collect_vec();
         let warnings =
-            plans.iter().flat_map(|plan| &plan.warnings).unique().cloned().chain(notes::unsearched_line(&gaps));
+            plans.iter().flat_map(|plan| &plan.warnings).unique().cloned().chain(notes::unsearched_by(&plans));
         let sections = notes::sections(&plans, Reader::Markdown);
         let (dangers, notes): (Vec<_>, Vec<_>) = sections.iter().partition(|section| section.tone == Tone::Danger);
         let in_code = |entries: &[String]| entries.iter().map(|entry| code(entry)).collect_vec();

@@ -216,6 +216,10 @@ fn locally_compared(plan: &Plan, name: Namer<'_>) -> Vec<String> {
     by_reason.into_iter().map(describe).sorted().collect()
 }
 
+pub fn unsearched_by(plans: &[&Plan]) -> Option<String> {
+    unsearched_line(&plans.iter().flat_map(|plan| &plan.unsearched).unique().cloned().collect_vec())
+}
+
 /// One line on where appctl could not look.
 pub fn unsearched_line(gaps: &[Gap]) -> Option<String> {
     const NAMED: usize = 5;

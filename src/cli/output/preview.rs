@@ -34,9 +34,7 @@ pub fn show_plans(ui: &Ui, operations: &[&Operation], flags: &DiffFlags, holds_w
     let sections = notes::sections(&plans, if ui.is_terminal() { Reader::Terminal } else { Reader::Pipe });
     let (dangers, notes): (Vec<_>, Vec<_>) = sections.iter().partition(|section| section.tone == Tone::Danger);
     notes.into_iter().for_each(|section| ui.section(section));
-    notes::unsearched_line(&plans.iter().flat_map(|plan| &plan.unsearched).unique().cloned().collect_vec())
-        .iter()
-        .for_each(|line| ui.notice(line));
+    notes::unsearched_by(&plans).iter().for_each(|line| ui.notice(line));
     plans
         .iter()
         .flat_map(|plan| &plan.warnings)
