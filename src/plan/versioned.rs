@@ -210,7 +210,7 @@ fn differs(desired: &Object, live: &Object, rules: &Rules) -> bool {
 
 fn rewrite_references(holder: &mut Manifest, all: &[Series], rules: &Rules) -> Result<(), Problem> {
     let namespace = holder.object.namespace().to_owned();
-    for rule in &rules.config().template_rules {
+    for rule in rules.template_rules() {
         let targets: Vec<&Series> =
             all.iter().filter(|series| rule.resource_matchers.matches(&series.template.object)).collect();
         if targets.is_empty() {

@@ -30,7 +30,7 @@ pub(crate) struct Config {
     pub ownership_label_rules: Vec<PathRule>,
     pub label_scoping_rules: Vec<PathRule>,
     pub additional_labels: BTreeMap<String, String>,
-    pub template_rules: Vec<TemplateRule>,
+    pub(super) template_rules: Vec<TemplateRule>,
     pub diff_mask_rules: Vec<PathRule>,
     pub diff_against_last_applied_field_exclusion_rules: Vec<PathRule>,
     pub diff_against_existing_field_exclusion_rules: Vec<PathRule>,

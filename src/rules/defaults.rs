@@ -7,7 +7,19 @@ use super::{CONFIG_API_VERSION, annotations};
 use crate::object::kinds::{self, Kind};
 
 /// The default rules as a `Config` document.
+#[cfg(any(feature = "cli", test))]
 pub fn default_config() -> Value {
+    let mut config = common_rules();
+    json_patch::merge(&mut config, &template_rules());
+    config
+}
+
+/// They are most of the defaults by size, and only an app with versioned objects needs them.
+pub(super) fn template_rules() -> Value {
+    json!({"templateRules": [template_rule(kinds::CONFIG_MAP, &CONFIG_MAP_USES), template_rule(kinds::SECRET, &SECRET_USES)]})
+}
+
+pub(super) fn common_rules() -> Value {
     // With its ConfigMap driver, Helm keeps the user's values here.
     let helm_labels = json!({"hasLabelMatcher": {"keys": ["owner", "name", "status", "version"]}});
     let helm_record = json!({"path": ["data", "release"], "resourceMatchers": [helm_labels]});
@@ -34,7 +46,6 @@ pub fn default_config() -> Value {
             default_rule("spec.selector", &[kinds::SERVICE]),
             default_rule("spec.selector.matchLabels", kinds::WORKLOADS),
         ],
-        "templateRules": [template_rule(kinds::CONFIG_MAP, &CONFIG_MAP_USES), template_rule(kinds::SECRET, &SECRET_USES)],
         "diffMaskRules": masks,
         "changeGroupBindings": [
             group("crds", &[kinds::CRD]),
@@ -66,7 +77,7 @@ pub fn default_config() -> Value {
     })
 }
 
-pub(super) const MASKED: [&str; 2] = ["data", "stringData"];
+const MASKED: [&str; 2] = ["data", "stringData"];
 
 /// What Kubernetes, Istio and OpenShift put in every namespace.
 pub(super) const PER_NAMESPACE: [(&str, &str); 8] = [

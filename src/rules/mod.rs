@@ -13,8 +13,11 @@ mod path;
 mod reporting;
 mod spelling;
 
+use std::sync::{Arc, LazyLock};
+
 pub use annotations::{Collateral, Consent, UpdateStrategy, Validation};
-pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, WaitRule};
+pub(crate) use config::{ConditionMatcher, Config, RebaseRule, RebaseSource, RebaseType, TemplateRule, WaitRule};
+#[cfg(any(feature = "cli", test))]
 pub(crate) use defaults::default_config;
 pub use filter::{DiffFilter, Filter, ResourceFilter};
 pub use hooks::HookEvent;
@@ -37,10 +40,16 @@ const CONFIG_API_VERSION: &str = "kapp.k14s.io/v1alpha1";
 const REMEMBERED_SECTIONS: &[&str] =
     &["changeGroupBindings", "changeRuleBindings", "diffMaskRules", "expendableResources", "waitRules"];
 
+// A unit test holds the defaults to being valid.
+static COMMON_DEFAULTS: LazyLock<Arc<Config>> =
+    LazyLock::new(|| Config::parse(defaults::common_rules()).unwrap_or_default().into());
+static TEMPLATE_DEFAULTS: LazyLock<Config> =
+    LazyLock::new(|| Config::parse(defaults::template_rules()).unwrap_or_default());
+
 /// The default rules followed by those of every `Config` in the input. Only a plan has them.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    config: Config,
+    config: Arc<Config>,
     remembered: Vec<Value>,
     pub(crate) reporting: Reporting,
     pub(crate) validation: Validation,
@@ -49,9 +58,8 @@ pub struct Rules {
 
 impl Rules {
     pub(crate) fn built_in() -> Self {
-        // A unit test holds the defaults to being valid.
         Self {
-            config: Config::parse(default_config()).unwrap_or_default(),
+            config: Arc::clone(&COMMON_DEFAULTS),
             remembered: Vec::new(),
             reporting: Reporting::default(),
             validation: Validation::Strict,
@@ -66,7 +74,7 @@ impl Rules {
     /// Appends the rules of one `Config` document.
     pub(crate) fn add(&mut self, document: &Value) -> Result<(), String> {
         let document = spelling::canonical(document);
-        self.config.append(Config::parse(document.clone())?);
+        Arc::make_mut(&mut self.config).append(Config::parse(document.clone())?);
         let mut kept: serde_json::Map<String, Value> = entries(&document)
             .filter(|(section, _)| REMEMBERED_SECTIONS.contains(&section.as_str()))
             .map(|(section, rules)| (section.clone(), rules.clone()))
@@ -80,8 +88,9 @@ impl Rules {
 
     /// Also masks what the rules that a record remembers do.
     pub(crate) fn with_masks_of(mut self, remembered: &Self) -> Self {
-        let own = remembered.config.diff_mask_rules.iter().skip(defaults::MASKED.len());
-        self.config.diff_mask_rules.extend(own.cloned());
+        for rule in remembered.config.diff_mask_rules.iter().skip(COMMON_DEFAULTS.diff_mask_rules.len()) {
+            Arc::make_mut(&mut self.config).diff_mask_rules.push(rule.clone());
+        }
         self
     }
 
@@ -129,6 +138,10 @@ impl Rules {
     /// Whether the cluster puts the object in every namespace, so that it is nobody's.
     pub(crate) fn is_provided(object: &Object) -> bool {
         defaults::PER_NAMESPACE.contains(&(object.kind().kind.as_str(), object.name()))
+    }
+
+    pub(crate) fn template_rules(&self) -> impl Iterator<Item = &TemplateRule> {
+        TEMPLATE_DEFAULTS.template_rules.iter().chain(&self.config.template_rules)
     }
 
     pub(crate) fn wait_rule(&self, object: &Object) -> Option<&WaitRule> {
