@@ -1,5 +1,6 @@
 //! The one loop that owns a run: it starts steps, counts them off, and keeps the deadline.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -124,6 +125,7 @@ impl<'a, W: Worker> Schedule<'a, W> {
     /// Starts these steps, and those that follow a step which has nothing to do.
     fn start(&mut self, mut nodes: VecDeque<Node>) {
         let (&Work { worker, halt, .. }, writes_before) = (&self.work, self.writes_in_flight);
+        let mut due = Vec::new();
         while let Some(node) = nodes.pop_front() {
             match *self.step(node) {
                 Step::Gate(_) => nodes.extend(self.release(node)),
@@ -136,10 +138,13 @@ impl<'a, W: Worker> Schedule<'a, W> {
                 _ if halt.is_cancelled() => {}
                 ref step => {
                     self.writes_in_flight += usize::from(matches!(step, Step::Apply(_)));
-                    self.launch(node);
+                    due.push(node);
                 }
             }
         }
+        // What sets more off goes first, so that the cascades of workloads run beside the other deletions.
+        due.sort_by_cached_key(|node| Reverse(self.work.graph.neighbors(*node).count()));
+        due.into_iter().for_each(|node| self.launch(node));
         if self.writes_in_flight > writes_before {
             worker.emit(Event::Applying(self.writes_in_flight - writes_before, worker.tally()));
         }

@@ -162,3 +162,14 @@ fn a_cycle_of_change_rules_is_printed_and_changes_nothing() {
     sandbox.kube.apply(cycle("delete after deleting"));
     assert_refused("delete -a app -y");
 }
+
+#[test]
+fn what_has_dependents_goes_first_so_that_they_go_beside_the_rest() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("shop", config_map("a") + config_map("b") + deployment("web"));
+
+    let (outcome, writes) = sandbox.appctl_audited("delete -a shop -y --apply-concurrency 1");
+
+    outcome.exits_with(0);
+    assert_eq!(writes[..3], ["delete deployments/web", "delete configmaps/a", "delete configmaps/b"]);
+}

@@ -59,7 +59,7 @@ impl Helm {
 
 impl Sandbox {
     /// Runs appctl, and returns its creates and deletes in order, such as `create jobs/migrate`.
-    fn appctl_audited(&self, args: &str) -> (Outcome, Vec<String>) {
+    pub fn appctl_audited(&self, args: &str) -> (Outcome, Vec<String>) {
         let user = self.user_with_cluster_role(ALL_RIGHTS);
         let outcome = self.appctl_as(&user, args).run();
         let mut writes: Vec<String> =
