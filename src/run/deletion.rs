@@ -97,13 +97,7 @@ impl Run<'_> {
             self.note(index, Code::Timeout, "Waiting for Kubernetes to delete it");
             return Ok(None);
         }
-        let reasons = blockers::holding_back(object);
-        let reason = if reasons.is_empty() {
-            blockers::deleting_message(object)
-        } else {
-            format!("Waiting on {}", reasons.join("; "))
-        };
-        self.report_wait(index, &reason);
+        self.report_wait(index, &blockers::deletion_wait(object));
         let Some(patience) =
             self.options.force_finalizers_after.filter(|_| blockers::foreign_finalizers(object).next().is_some())
         else {

@@ -12,7 +12,7 @@ use crate::plan::cascade::deleted_owners;
 use crate::plan::graph::Phase;
 use crate::plan::{Change, Hook};
 use crate::rules::HookEvent;
-use crate::status::blockers::foreign_finalizers;
+use crate::status::blockers::{self, foreign_finalizers};
 use crate::store::{Journal, ReleaseProgress, Store};
 
 impl Run<'_> {
@@ -74,9 +74,12 @@ impl Run<'_> {
         };
         let going = self.plan.changes.iter().enumerate().filter(is_going).map(|(_, change)| change).collect();
         let run = Run::new(self.store, self.plan, self.options, Instant::now());
-        if let Ok(Err(StepError::Api(error))) = tokio::time::timeout(self.options.timeout, run.discard(going)).await {
-            self.warn(format!("what the failed hooks made was not deleted: {error}"));
-        }
+        let cause = match tokio::time::timeout(self.options.timeout, run.discard(going)).await {
+            Ok(Err(StepError::Api(error))) => Some(error.message),
+            Ok(_) => None,
+            Err(_) => Some(run.held_hook.lock().take().unwrap_or("no reply came in time".into())),
+        };
+        cause.into_iter().for_each(|cause| self.warn(format!("what the failed hooks made was not deleted: {cause}")));
         if self.plan.changes.iter().any(Change::is_for_failure)
             && let Err(report) = run.execute(Phase::Failure).await
         {
@@ -108,7 +111,13 @@ impl Run<'_> {
             }
             if let DeleteResponse::Pending(_) = self.cluster.delete(resource, &live, Guard::Same(&live)).await? {
                 let mut tracker = self.watches.track(self.deletion_query(&live)?, Some(live.id()), None);
-                while matches!(tracker.next().await?, ObjectState::Present(current) if current.uid() == live.uid()) {}
+                while let ObjectState::Present(current) = tracker.next().await?
+                    && current.uid() == live.uid()
+                {
+                    *self.held_hook.lock() =
+                        Some(format!("{current} is still there. {}", blockers::deletion_wait(&current)));
+                }
+                *self.held_hook.lock() = None;
             }
             self.discarded.lock().insert(live.uid().to_owned());
         }

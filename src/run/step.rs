@@ -67,7 +67,8 @@ impl Worker for Run<'_> {
 
     fn obstacle(&self, index: Option<usize>) -> Option<(Code, String)> {
         let trouble = self.watches.trouble().map(|error| (Code::from(&error), error.message));
-        trouble.or_else(|| self.progress(index?).obstacle.clone())
+        let held_hook = || self.held_hook.lock().clone().map(|reason| (Code::Timeout, reason));
+        trouble.or_else(|| self.progress(index?).obstacle.clone()).or_else(held_hook)
     }
 
     async fn diagnose(&self, stuck: Vec<usize>) -> Diagnosis {

@@ -73,6 +73,12 @@ pub fn holding_back(object: &Object) -> Vec<String> {
         .collect()
 }
 
+/// What a wait for the end of this terminating object says.
+pub fn deletion_wait(object: &Object) -> String {
+    let reasons = holding_back(object);
+    if reasons.is_empty() { deleting_message(object) } else { format!("Waiting on {}", reasons.join("; ")) }
+}
+
 /// The status of each container, init containers first.
 pub fn containers(pod: &Object) -> impl Iterator<Item = &serde_json::Value> {
     ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|field| items(&pod.status()[field]))

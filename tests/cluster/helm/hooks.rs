@@ -222,3 +222,24 @@ fn a_rollback_says_which_upgrade_hook_it_leaves() {
     }
     sandbox.appctl("rollback -a shop -y").succeeds().has_line_with(&["secret/login", "no rollback hook"]);
 }
+
+#[test]
+fn a_hook_that_cannot_be_deleted_is_named_with_what_holds_it() {
+    let held = |event| {
+        let finalizer = json!({"metadata": {"finalizers": ["example.com/hold"]}});
+        config_map("helper").with(finalizer).hook(event).hook_policy("hook-succeeded")
+    };
+    let reason = ["configmap/helper", "is still there", "finalizer example.com/hold"];
+
+    Sandbox::new()
+        .deploy_with(setting("a", "1") + held("pre-install"), "--wait-timeout 3s")
+        .fails()
+        .has_line_with(&reason);
+
+    let failing = setting("a", "1") + held("pre-install") + failing_task("migrate", "pre-install");
+    Sandbox::new()
+        .deploy_with(failing, "--wait-timeout 8s")
+        .fails()
+        .mentions(&["was not deleted"])
+        .has_line_with(&reason);
+}
