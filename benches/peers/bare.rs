@@ -45,8 +45,7 @@ impl<'a> Bare<'a> {
     /// Sends one request for each object, and returns how long that took.
     pub fn write(&self, write: Write, objects: &[Value]) -> Duration {
         let request = |object: &Value| {
-            let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
-            let path = self.site.kube.path(&kind, text(&object["metadata"]["name"]));
+            let path = self.path(object);
             let apply = |path: String| {
                 self.request(Method::PATCH, &path).header(CONTENT_TYPE, "application/apply-patch+yaml").json(object)
             };
@@ -93,6 +92,12 @@ impl<'a> Bare<'a> {
             .elapsed()
     }
 
+    /// Lists each kind of these objects, which is the least that tells whether any of them has changed.
+    pub fn list(&self, objects: &[Value]) -> Duration {
+        let paths = objects.iter().filter_map(|object| Some(self.path(object).rsplit_once('/')?.0.to_owned())).unique();
+        self.send(paths.map(|path| self.request(Method::GET, &path)).collect()).elapsed()
+    }
+
     /// How long it takes from now until the garbage collector has removed the Pods. It looks without the link's delay.
     pub fn await_no_pods(&self) -> Duration {
         let (start, path) = (Instant::now(), self.site.kube.expand("/api/v1/namespaces/$NS/pods?limit=1"));
@@ -101,6 +106,11 @@ impl<'a> Bare<'a> {
             std::thread::sleep(POD_POLL);
         }
         start.elapsed()
+    }
+
+    fn path(&self, object: &Value) -> String {
+        let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
+        self.site.kube.path(&kind, text(&object["metadata"]["name"]))
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

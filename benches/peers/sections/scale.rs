@@ -10,19 +10,15 @@ use crate::tool::Operation;
 pub fn run(rig: &Rig) {
     let options = &rig.options;
     let [small, large] = [1, 10].map(|factor| App::mixed(options.objects * factor, options.seed));
-    growth_table(
-        "Ten times as many objects",
-        "appctl on loopback. The larger app is run once.",
-        &small.name,
-        &large.name,
-    );
+    growth_table("Ten times as many objects", "appctl on loopback. The floors are run once.", &small.name, &large.name);
     let floors = [&small, &large].map(|app| floors(rig, app, LOOPBACK));
-    let small = rig.medians(&small, LOOPBACK, &Operation::ALL, options.runs);
-    let large = rig.medians(&large, LOOPBACK, &Operation::ALL, 1);
+    let [small, large] = [&small, &large].map(|app| rig.medians(app, LOOPBACK, &Operation::ALL, options.runs));
     for operation in Operation::ALL {
         growth_row(operation, small[&operation], large[&operation]);
     }
-    for (index, label) in [(0, "the floor of a first deploy"), (2, "the floor of a safe delete")] {
+    for (index, label) in
+        [(0, "the floor of a first deploy"), (2, "the floor of a preview"), (4, "the floor of a safe delete")]
+    {
         let [small, large] = floors.map(|floors| floors[index]);
         row([label, &seconds(small), &seconds(large), &ratio(large, small), "", ""]);
     }

@@ -38,6 +38,12 @@ pub fn run(rig: &Rig) {
     ];
     iproduct!(duels, [&small, &large]).for_each(|(sides, app)| duel(rig, app, sides));
 
+    // A kubectl that waits does so at five objects a second, which rules the large app out.
+    duel(
+        rig,
+        &small,
+        [(Kubectl, &[Deploy], Appctl, "delete -f FILE -y"), (Kubectl, &[Deploy], Kubectl, "delete -f FILE")],
+    );
     let adopt = "diff -a app --adopt -f CHANGED_FILE";
     duel(rig, &argo_cd, [(Kubectl, &[Deploy], Appctl, adopt), (Kubectl, &[Deploy], Kubectl, DIFF)]);
     for app in
