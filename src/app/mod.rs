@@ -181,6 +181,12 @@ impl App {
         }
     }
 
+    /// Does the `reading` of a large input, and meanwhile sends the lists that its plan will want.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn look_ahead<T, E>(&self, reading: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+        crate::observe::look_ahead(&self.0, reading).await
+    }
+
     pub(crate) async fn stored_metadata(&self) -> Result<Option<String>, Error> {
         Ok(self.0.find_record().await?.and_then(|record| serde_json::to_string(&record.spec).ok()))
     }

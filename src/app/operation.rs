@@ -68,6 +68,7 @@ impl Operation {
 
     /// Observes, and then answers the planner until it has a plan.
     pub(super) async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
+        let started = Instant::now();
         let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
         observer.store = app.0.clone();
         let (recalled, warnings) = app.recall(request, &mut observer).await?.unzip();
@@ -77,6 +78,7 @@ impl Operation {
             && request.deploy().is_some_and(|options| !options.preview && options.revision_limit > 0);
         let planned =
             observer.serve(&mut planner, Vec::from_iter(revises.then_some(Question::Caller)), Planner::plan).await;
+        planner.discard();
         let mut plan = planned.map_err(|error| {
             if recalled.is_some() && request.deploy().is_some() { with_way_round(error) } else { error }
         })?;
@@ -87,11 +89,10 @@ impl Operation {
         if request.deploy().is_some_and(|options| !options.preview) && plan.changes.iter().any(needs_watch) {
             app.0.cluster.prepare_to_watch();
         }
-        let (record, revisions, surveyed) = (
-            observer.record,
-            observer.revisions.unwrap_or(Ok(Revisions::default())),
-            Instant::now() - observer.head_start,
-        );
+        // A kind that never answered has left the rest of the look as old as the wait, and a second look will skip it.
+        let has_waited = plan.unsearched.iter().any(|gap| !gap.forbidden);
+        let surveyed = if has_waited { started } else { Instant::now() } - observer.head_start;
+        let (record, revisions) = (observer.record, observer.revisions.unwrap_or(Ok(Revisions::default())));
         let mut operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
         if operation.finds_nothing() {
             operation.plan.warnings.extend(operation.app.lookalikes().await);

@@ -92,7 +92,8 @@ pub fn main(typed: Vec<OsString>) -> ExitCode {
         None => return misused("no command was given: --help lists them".to_owned()),
     };
     let ui = Arc::new(Ui::new(&program, &cli.global, command.manner()));
-    let runtime = match tokio::runtime::Builder::new_multi_thread().enable_all().build() {
+    // The worker only moves bytes. The command runs on this thread, and what takes long on rayon's.
+    let runtime = match tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return ui.finish(Err(Exit::usage(format!("cannot start: {error}")))),
     };
@@ -109,7 +110,7 @@ pub fn main(typed: Vec<OsString>) -> ExitCode {
     };
     let outcome = runtime.block_on(async {
         tokio::spawn(signals::cancel_on_signal(session.cancel.clone()));
-        command.run(&session).await
+        Box::pin(command.run(&session)).await
     });
     // A thread may still be reading the prompt's answer.
     runtime.shutdown_background();

@@ -1,7 +1,7 @@
 //! The connections to the API server: TCP, a proxy if there is one, TLS, and HTTP/2 where the server speaks it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Uri;
@@ -15,7 +15,7 @@ use kube::Config;
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, SetOnce};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt, service_fn};
 
@@ -42,7 +42,7 @@ pub(super) struct Connections {
     connector: Connector<MaybeHttpsStream<Route>>,
     clients: Mutex<HashMap<Lane, Arc<OnceCell<HttpClient>>>>,
     /// How long the first connection took to open.
-    pub handshake: OnceLock<Duration>,
+    pub handshake: SetOnce<Duration>,
 }
 
 impl Connections {
@@ -51,7 +51,7 @@ impl Connections {
             server: config.cluster_url.clone(),
             connector: connector(config, proxy)?,
             clients: Mutex::default(),
-            handshake: OnceLock::new(),
+            handshake: SetOnce::new(),
         })
     }
 
@@ -65,7 +65,7 @@ impl Connections {
     async fn connect(&self) -> Result<HttpClient, BoxError> {
         let started = Instant::now();
         let stream = self.connector.clone().oneshot(self.server.clone()).await?;
-        self.handshake.get_or_init(|| started.elapsed());
+        let _ = self.handshake.set(started.elapsed());
         let speaks_http2 = stream.connected().is_negotiated_h2();
         let (first, connector) = (Arc::new(Mutex::new(Some(stream))), self.connector.clone());
         let reuse_first = service_fn(move |uri: Uri| {

@@ -26,7 +26,9 @@ struct Guess {
 /// Dropping them ends their requests.
 pub(crate) struct Guesses {
     all: Vec<Guess>,
-    digest: String,
+    pub digest: String,
+    /// The app's label, if an early look at the record has told it.
+    pub label: Option<Selector>,
     pub sent: Instant,
     /// The resourceVersion of the record. An older list may lack what the run that wrote the record did.
     earliest: Option<u64>,
@@ -38,25 +40,31 @@ pub(crate) fn halves(digest: &str) -> [Selector; 2] {
 }
 
 impl Cluster {
-    /// Sends these queries for the app with this `appctl/app` label, unless requests are scarce or shared.
-    pub(crate) fn guess(&self, queries: Vec<Query>, digest: String) -> Guesses {
-        let [stamp, unstamped] = halves(&digest);
-        let send = |query: Query| {
+    /// Sends those of these queries that are new, unless requests are scarce or shared.
+    pub(crate) fn guess(&self, guesses: &mut Guesses, queries: Vec<Query>) {
+        if self.0.options.rate_limit.is_some() || self.1.is_some() {
+            return;
+        }
+        let [stamp, unstamped] = halves(&guesses.digest);
+        let own = guesses.label.as_ref().unwrap_or(&stamp);
+        for query in queries {
+            if guesses.all.iter().any(|guess| guess.query == query) {
+                continue;
+            }
             let (cluster, sent) = (self.clone(), query.clone());
-            let is_own_kind = query.labels.iter().any(|labels| labels.implies(&stamp) || labels.implies(&unstamped));
+            let is_own_kind = query.labels.iter().any(|labels| labels.implies(own) || labels.implies(&unstamped));
             let is_optional = !is_own_kind && !query.resource.kind.is_any(kinds::ALWAYS_SEARCHED);
-            let most = query.labels.iter().any(|labels| *labels != stamp).then_some(MOST_SHARED);
+            let most = query.labels.iter().any(|labels| labels != own).then_some(MOST_SHARED);
             let task = tokio::spawn(async move { cluster.list_at_most(&sent, is_optional, most, &|_| true).await });
             let reply = AbortOnDropHandle::new(task).map(|listing| listing.ok()?.ok().map(Arc::new));
-            Guess { query, is_optional, reply: reply.boxed().shared() }
-        };
-        let is_of_use = self.0.options.rate_limit.is_none() && self.1.is_none();
-        Guesses {
-            all: queries.into_iter().filter(|_| is_of_use).map(send).collect(),
-            digest,
-            sent: Instant::now(),
-            earliest: None,
+            guesses.all.push(Guess { query, is_optional, reply: reply.boxed().shared() });
         }
+    }
+
+    /// Ends once the handshakes are over, and never if they fail.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn connected(&self) {
+        self.0.transport.connected().await;
     }
 
     /// The same connection, whose lists are answered by the guesses where they can be.
@@ -67,6 +75,11 @@ impl Cluster {
 }
 
 impl Guesses {
+    /// For the app with this `appctl/app` label.
+    pub fn new(digest: String, label: Option<Selector>) -> Self {
+        Self { all: Vec::new(), digest, label, sent: Instant::now(), earliest: None }
+    }
+
     /// The objects of `query` that the guesses have, and the query for the rest if there may be any.
     pub(super) async fn answer(&self, query: &Query, is_optional: bool) -> (Vec<Object>, Option<Query>) {
         if let Some(objects) = self.whole(query, is_optional).await {

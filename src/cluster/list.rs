@@ -11,7 +11,7 @@ use super::request::{Call, path};
 use super::{Cluster, FEW_NAMESPACES};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Extent, Gap, Object, ObjectId, Resource, Selector, Survey};
 
-const PAGE_SIZE: usize = 2000;
+const PAGE_SIZE: usize = 1000;
 /// A list that fails after this long is not tried again in another form, nor soon by an optional search.
 const SLOW: Duration = Duration::from_millis(1900);
 

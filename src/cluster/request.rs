@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{AsyncBufReadExt, Stream, StreamExt, TryStreamExt};
 use http::header::{ACCEPT, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT, WARNING};
 use http::{HeaderMap, Method, Request, Response};
@@ -118,7 +119,13 @@ impl Reply {
 
 impl Cluster {
     /// Sends the request. It is sent again while the server throttles, and a read also after a transient failure.
-    pub(super) async fn call(&self, call: Call) -> Result<Reply, ApiError> {
+    ///
+    /// Boxed, or every future that joins some requests would hold a copy of this one for each.
+    pub(super) fn call(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>> {
+        Box::pin(self.call_with_retries(call))
+    }
+
+    async fn call_with_retries(&self, call: Call) -> Result<Reply, ApiError> {
         let (call, limit) =
             (&call, if call.is_optional { OPTIONAL_THROTTLING } else { self.0.options.request_timeout });
         let is_throttled = |error: &ApiError| error.is(ApiErrorKind::Throttled);

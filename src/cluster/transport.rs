@@ -102,6 +102,11 @@ impl Transport {
         Ok(self.current())
     }
 
+    #[cfg(feature = "cli")]
+    pub async fn connected(&self) {
+        self.current().stack.connections.handshake.wait().await;
+    }
+
     pub fn is_login_due(&self) -> bool {
         self.may_log_in_slowly && self.current().credential.expires_within(LOGIN_NOTICE)
     }

@@ -25,7 +25,7 @@ const OVERTIME: Duration = Duration::from_secs(2);
 
 pub(crate) enum ObjectState {
     Present(Object),
-    /// With its final state, if the watch reported the deletion.
+    /// With its final state, if a watch of whole objects reported the deletion.
     Absent(Option<Object>),
 }
 
@@ -176,7 +176,8 @@ impl Feed {
             Ok(listing) => {
                 // A list without a version cannot be told to be out of date.
                 state.version = state.version.max(Some(listing.version.parse().unwrap_or(u64::MAX)));
-                state.objects = listing.objects.into_iter().map(|object| (object.id().clone(), object)).collect();
+                state.objects =
+                    listing.objects.into_iter().map(|object| (object.id().clone(), object.into_slim())).collect();
                 state.trouble = None;
             }
             Err(error) => state.trouble = Some(error),
@@ -189,11 +190,11 @@ impl Feed {
         state.version = state.version.max(Some(version_of(object.resource_version())));
         if is_deleted {
             state.objects.remove(&id);
-            if state.listeners.contains_key(&Some(id.clone())) {
+            if !object.is_metadata_only() && state.listeners.contains_key(&Some(id.clone())) {
                 state.deleted.insert(id.clone(), object);
             }
         } else {
-            state.objects.insert(id.clone(), object);
+            state.objects.insert(id.clone(), object.into_slim());
         }
         let listeners = [Some(id), None].into_iter().filter_map(|key| state.listeners.get(&key));
         listeners.flatten().filter_map(Weak::upgrade).for_each(|listener| listener.notify_one());

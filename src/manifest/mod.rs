@@ -59,6 +59,17 @@ pub enum Source {
     },
 }
 
+impl Source {
+    /// `None` for what is not a regular file, or a folder of those.
+    #[cfg(feature = "cli")]
+    pub(crate) fn size_on_disk(&self) -> Option<u64> {
+        let Self::Path(path) = self else { return None };
+        let size =
+            |file: &std::path::Path| file.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
+        if path.is_dir() { folder::manifests(path).into_iter().map(|file| size(&file.ok()?)).sum() } else { size(path) }
+    }
+}
+
 impl FromStr for Source {
     type Err = Infallible;
 

@@ -45,6 +45,11 @@ pub fn take(root: &mut Value, path: &[&str]) -> Option<Value> {
     parents.iter().try_fold(root, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
 }
 
+/// As compact JSON. `Value::to_string` gives the same, and takes twice as long.
+pub fn to_text(value: &Value) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
 /// The SHA-256 of a text, cut to 128 bits, in hex.
 pub fn fingerprint(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..16])

@@ -279,6 +279,11 @@ impl Object {
         self.managers().iter().filter(move |entry| has_field(&entry.fields(), path)).map(|entry| &*entry.manager)
     }
 
+    /// The value of `appctl/applied` for a manifest that does not have that annotation yet.
+    pub(crate) fn fingerprint(&self) -> String {
+        json::fingerprint(&json::to_text(self.value()))
+    }
+
     /// Whether only the metadata was fetched.
     pub(crate) fn is_metadata_only(&self) -> bool {
         self.0.metadata_only
@@ -311,7 +316,8 @@ impl Object {
     /// The API version in the identity annotation, if that annotation names this very object.
     pub(crate) fn identified_version(&self) -> Option<&str> {
         let (key, version) = self.annotation(keys::IDENTITY)?.strip_prefix("v1;")?.rsplit_once(';')?;
-        (key == self.id().key()).then_some(version)
+        let ObjectId { namespace, name, kind } = self.id();
+        key.splitn(4, '/').eq([namespace, &kind.group, &kind.kind, name]).then_some(version)
     }
 }
 

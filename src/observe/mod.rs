@@ -20,6 +20,8 @@ use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::likely::look_ahead;
 pub(crate) use self::lineage::{Lineage, pod_queries};
 pub(crate) use self::members::SearchScope;
 use crate::cluster::Guesses;
@@ -83,7 +85,7 @@ impl Observer {
 
     /// The same for a plan. What else that is likely to need is asked for at once.
     pub async fn load_for(store: &Store, request: &Request) -> Result<Self, Error> {
-        let guesses = Some(store.cluster.guess(likely::likely_queries(store, request), store.digest()));
+        let guesses = Some(likely::guess(store, request));
         let kinds = if let Request::Deploy(input, _) = request { input.kinds() } else { Vec::new() };
         let options = request.options();
         let (observer, clusters) = tokio::try_join!(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::fields::Ownership;
@@ -18,24 +19,23 @@ pub(super) fn keep_injected_authorities(desired: &mut Object, live: &Object) {
     }
     let asks_for_one = entries(&desired.metadata()["annotations"])
         .any(|(key, _)| key.contains("/inject-ca") || key.ends_with("/inject-apiserver-ca"));
-    let keep = |holder: Option<&mut Value>, live: &Value| {
-        let Some(bundle) = holder.and_then(|holder| holder.get_mut("caBundle")) else { return };
-        let pem = BASE64_STANDARD.decode(text(bundle).split_whitespace().collect::<String>()).unwrap_or_default();
-        if (asks_for_one || !String::from_utf8_lossy(&pem).contains("-----BEGIN"))
-            && !text(&live["caBundle"]).is_empty()
-        {
-            *bundle = live["caBundle"].clone();
-        }
-    };
-    desired.edit(|value| {
-        for place in ["/spec", "/spec/conversion/webhook/clientConfig"] {
-            keep(value.pointer_mut(place), live.value().pointer(place).unwrap_or(&Value::Null));
-        }
-        for webhook in value.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-            let twin = items(&live.value()["webhooks"]).iter().find(|twin| twin["name"] == webhook["name"]);
-            keep(webhook.get_mut("clientConfig"), twin.map_or(&Value::Null, |twin| &twin["clientConfig"]));
-        }
+    let webhooks = items(&desired.value()["webhooks"]).iter().enumerate().map(|(index, webhook)| {
+        let twin = items(&live.value()["webhooks"]).iter().find(|twin| twin["name"] == webhook["name"]);
+        (format!("/webhooks/{index}/clientConfig/caBundle"), twin.map(|twin| &twin["clientConfig"]["caBundle"]))
     });
+    let others = ["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"];
+    let places = webhooks.chain(others.map(|place| (place.to_owned(), live.value().pointer(place)))).collect_vec();
+    let is_placeholder = |bundle: &Value| {
+        let pem = BASE64_STANDARD.decode(text(bundle).split_whitespace().collect::<String>()).unwrap_or_default();
+        asks_for_one || !String::from_utf8_lossy(&pem).contains("-----BEGIN")
+    };
+    for (place, injected) in places {
+        if let Some(injected) = injected.filter(|bundle| !text(bundle).is_empty())
+            && desired.value().pointer(&place).is_some_and(is_placeholder)
+        {
+            desired.edit(|value| value.pointer_mut(&place).into_iter().for_each(|bundle| bundle.clone_from(injected)));
+        }
+    }
 }
 
 /// A workload that drops `replicas` for an autoscaler goes on declaring its count, until the autoscaler takes the field.

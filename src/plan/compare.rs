@@ -60,13 +60,15 @@ impl Comparer<'_> {
             let pod_makers = self.renderer.pod_makers(manifests, live);
             let compare_locally = |one: &Manifest| {
                 let current = live.get(one.object.id());
-                let desired = self.renderer.render(one, current, &pod_makers);
-                match current
-                    .filter(stays)
-                    .filter(|live| one.is_written() && one.hook.is_none() && self.is_proved_unchanged(&desired, live))
-                {
-                    Some(live) => Comparison::of(self.decide(one, &desired, live, Outcome::Unchanged)),
-                    None => Comparison { pending: Some(desired), ..Comparison::default() },
+                let content = self.renderer.content(one, current, &pod_makers);
+                let is_proved =
+                    |live: &&Object| one.is_written() && one.hook.is_none() && self.is_proved_unchanged(&content, live);
+                let unchanged = current.filter(stays).filter(is_proved);
+                let change = |desired: &Object, live| self.decide(one, desired, live, Outcome::Unchanged);
+                match unchanged {
+                    Some(live) if change(&content, live).is_none() => Comparison::default(),
+                    Some(live) => Comparison::of(change(&self.renderer.signed(one, content), live)),
+                    None => Comparison { pending: Some(self.renderer.signed(one, content)), ..Comparison::default() },
                 }
             };
             *comparisons = manifests.par_iter().map(compare_locally).collect();
@@ -199,7 +201,7 @@ impl Comparer<'_> {
         };
         let ownership = Ownership::of(live, desired, &self.snapshot.app.rules).dropping(dropped);
         let after = &lost_headlessness(desired, live, &ownership).map_or_else(|| after.clone(), Err);
-        let outcome_of = |after| self.outcome(live, after, ownership.same_input && self.options.trust_last_applied);
+        let outcome_of = |after| self.outcome(live, after, ownership.same_input() && self.options.trust_last_applied);
         let (outcome, mut objection) = match (after, one.directives.update) {
             (Ok(after), _) if after.resource_version() == live.resource_version() => (outcome_of(after.clone()), None),
             // An answer for another version of the object would show a busy controller's work as ours.

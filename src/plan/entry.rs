@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::object::json::{entries, fingerprint, put, take};
+use crate::object::json::{entries, fingerprint, put, take, to_text};
 use crate::object::{GroupKind, Object, ObjectId, keys, kinds};
 use crate::rules::annotations::{EXISTS, NOOP, VERSIONED};
 use crate::rules::hooks::is_hook;
@@ -67,12 +67,7 @@ impl Entry {
         if is_hook(&object) && object.metadata()["generateName"].is_string() {
             object.edit(|value| _ = take(value, &["metadata", "name"]));
         }
-        Self {
-            address,
-            version: None,
-            may_be_absent: may_be_absent(&object),
-            manifest: object.value().to_string().into(),
-        }
+        Self { address, version: None, may_be_absent: may_be_absent(&object), manifest: to_text(object.value()).into() }
     }
 
     pub(super) fn live_address(&self) -> Address {

@@ -4,21 +4,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde_json::Value;
 
 use super::restore::Restore;
 use crate::error::Problem;
 use crate::manifest::{self, Document, Documents, Origin};
-use crate::object::json::{put, text};
+use crate::object::json::{put, text, to_text};
 use crate::object::{GroupKind, Object, ObjectId, name_suffix};
 use crate::rules::{Rules, annotations};
 
 /// Manifests and the rules among them. Cloning is cheap, for planning the same input again.
 #[derive(Clone)]
 pub struct Input {
-    /// As JSON text, which takes a tenth of the memory.
-    objects: Arc<[(String, Origin)]>,
+    objects: Arc<[(Mutex<Held>, Origin)]>,
     /// Each kind with each namespace that the manifests name for it, which may be empty.
     pub(crate) places: Vec<(GroupKind, String)>,
     pub(crate) rules: Arc<Rules>,
@@ -31,6 +31,25 @@ pub struct Input {
     pub(super) configs: Vec<Value>,
     /// Set if it is a stored revision, whose Secrets have no values.
     pub(super) recall: Option<Arc<Recall>>,
+}
+
+/// The first plan takes the parsed manifest. For later ones it stays as JSON text, which takes a tenth of the memory.
+enum Held {
+    Parsed(Value),
+    Text(String),
+}
+
+impl Held {
+    fn value(&mut self) -> Value {
+        match self {
+            Self::Text(json) => serde_json::from_str(json).unwrap_or_default(),
+            Self::Parsed(value) => {
+                let value = value.take();
+                *self = Self::Text(to_text(&value));
+                value
+            }
+        }
+    }
 }
 
 impl From<Vec<Document>> for Input {
@@ -53,9 +72,9 @@ impl From<Documents> for Input {
             .collect();
         let is_partial_backup =
             documents.iter().any(|one| matches!(Restore::of(&one.value), Ok(Some(Restore { partial: true, .. }))));
-        let objects: Vec<_> = documents.into_par_iter().map(|one| (one.value.to_string(), one.origin)).collect();
+
         Self {
-            objects: objects.into(),
+            objects: documents.into_iter().map(|one| (Held::Parsed(one.value).into(), one.origin)).collect(),
             places,
             rules,
             problems,
@@ -95,8 +114,8 @@ impl Input {
     }
 
     pub(super) fn objects(&self) -> Vec<(Object, Origin)> {
-        let parse = |(index, (json, origin)): (usize, &(String, Origin))| {
-            let mut value: Value = serde_json::from_str(json).unwrap_or_default();
+        let parse = |(index, (held, origin)): (usize, &(Mutex<Held>, Origin))| {
+            let mut value = held.lock().value();
             // The identity annotation has to hold the name, so the server cannot be left to pick it.
             if text(&value["metadata"]["name"]).is_empty() {
                 let prefix: String = text(&value["metadata"]["generateName"]).chars().take(58).collect();

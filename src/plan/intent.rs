@@ -172,8 +172,14 @@ impl Preparer<'_> {
     fn prepare(&self, input: Vec<(Object, Origin)>, problems: &mut Vec<Problem>) -> Vec<Manifest> {
         let mut wanted: Vec<Manifest> = Vec::with_capacity(input.len());
         let mut positions: HashMap<ObjectId, usize> = HashMap::with_capacity(input.len());
-        for (mut object, origin) in input {
-            if object.is(kinds::SECRET) && !secret::has_plain_name(object.value()) {
+        let prepare = |(mut object, origin): (Object, Origin)| {
+            let is_misindented = object.is(kinds::SECRET) && !secret::has_plain_name(object.value());
+            let parts: Option<Result<_, String>> =
+                (!is_misindented).then(|| Ok((Restore::of(object.value())?, self.prepare_one(&mut object)?)));
+            (object, origin, parts)
+        };
+        for (object, origin, parts) in input.into_par_iter().map(prepare).collect::<Vec<_>>() {
+            let Some(parts) = parts else {
                 problems.push(
                     Problem::new(
                         "a Secret's name or namespace has a space, ':' or '=' in it: check the indentation of the next line",
@@ -181,25 +187,24 @@ impl Preparer<'_> {
                     .at(&origin),
                 );
                 continue;
-            }
-            let next =
-                match Restore::of(object.value()).and_then(|restore| Ok((restore, self.prepare_one(&mut object)?))) {
-                    Ok((restore, directives)) => {
-                        Manifest { object, origin, directives, restore: restore.map(Arc::new), hook: None }
-                    }
-                    // A hook that never runs may well be of a kind that the cluster lacks.
-                    Err(_)
-                        if self.options.excepts(&object)
-                            || HookRule::of(&object).is_some_and(|rule| rule.events.is_empty()) =>
-                    {
-                        continue;
-                    }
-                    Err(message) => {
-                        let may_pass = self.catalog.resource_of(&object).is_none();
-                        problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
-                        continue;
-                    }
-                };
+            };
+            let next = match parts {
+                Ok((restore, directives)) => {
+                    Manifest { object, origin, directives, restore: restore.map(Arc::new), hook: None }
+                }
+                // A hook that never runs may well be of a kind that the cluster lacks.
+                Err(_)
+                    if self.options.excepts(&object)
+                        || HookRule::of(&object).is_some_and(|rule| rule.events.is_empty()) =>
+                {
+                    continue;
+                }
+                Err(message) => {
+                    let may_pass = self.catalog.resource_of(&object).is_none();
+                    problems.push(Problem { may_pass, ..Problem::about(&object, message).at(&origin) });
+                    continue;
+                }
+            };
             match positions.entry(next.object.id().clone()) {
                 Vacant(position) => {
                     position.insert(wanted.len());

@@ -96,9 +96,9 @@ impl Membership {
         if let Some(named) = &self.named {
             return named.has(object);
         }
-        let of_named_app = object.label(keys::APP).is_some() || object.label(keys::IS_APP).is_some();
+        let of_named_app = || object.label(keys::APP).is_some() || object.label(keys::IS_APP).is_some();
         self.selector.matches(object)
-            && (!of_named_app || self.selector.pins(keys::APP))
+            && (self.selector.pins(keys::APP) || !of_named_app())
             && !self.was_deployed_by_another(object)
     }
 

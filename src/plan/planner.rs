@@ -175,6 +175,12 @@ impl<'a> Planner<'a> {
         Ok(backup::file(objects.map(|object| to_yaml(object.value())), &input.configs))
     }
 
+    /// Freeing thousands of values takes a tenth of a preview's time, and the caller need not wait for that.
+    pub fn discard(self) {
+        let Self { snapshot, selection, comparisons, .. } = self;
+        rayon::spawn(|| drop((snapshot, selection, comparisons)));
+    }
+
     pub fn warnings(&self) -> &[String] {
         &self.intent.warnings
     }

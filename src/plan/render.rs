@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::carried::keep_injected_authorities;
 use super::fields::fingerprints;
 use super::{LiveObjects, Manifest, Membership, Release, Request, Snapshot};
-use crate::object::json::{entries, fingerprint, put, text};
+use crate::object::json::{entries, put, take, text};
 use crate::object::{Object, keys, kinds};
 use crate::rules::annotations::{self, DISABLE_DEFAULT_OWNERSHIP, DISABLE_DEFAULT_SCOPING, DISABLE_SCOPING};
 use crate::rules::{Location, RebaseRule, RebaseSource, RebaseType, Rules};
@@ -82,6 +82,11 @@ impl<'a> Renderer<'a> {
 
     /// The object to apply.
     pub fn render(&self, wanted: &Manifest, live: Option<&Object>, pod_makers: &[Object]) -> Object {
+        self.signed(wanted, self.content(wanted, live, pod_makers))
+    }
+
+    /// The same without its fingerprints, which mostly saves a copy of the manifest. That is enough for a comparison.
+    pub fn content(&self, wanted: &Manifest, live: Option<&Object>, pod_makers: &[Object]) -> Object {
         let (mut object, live) = (wanted.object.clone(), live.filter(|live| !live.is_terminating()));
         if !wanted.is_written() || self.membership.named.is_some() {
             return object;
@@ -97,14 +102,26 @@ impl<'a> Renderer<'a> {
                     object.edit(|value| rebase(rule, value, live.value()));
                 }
             }
+            // A rule that copies all annotations must not make a new manifest pass for the last one.
+            if object.has_annotation(keys::APPLIED) {
+                object.edit(|value| _ = take(value, &["metadata", "annotations", keys::APPLIED]));
+            }
             keep_injected_authorities(&mut object, live);
             for (key, annotation) in self.carried_annotations(wanted, live) {
                 object.edit(|value| put(value, &["metadata", "annotations", key], annotation));
             }
         }
+        object
+    }
+
+    /// Adds the fingerprints to the [`content`](Self::content).
+    pub fn signed(&self, wanted: &Manifest, mut object: Object) -> Object {
+        if !wanted.is_written() || self.membership.named.is_some() {
+            return object;
+        }
         // Flat maps of strings need no fingerprint to compare, and a Secret's would help to guess its values.
         if !object.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]) {
-            let applied = fingerprint(&object.value().to_string());
+            let applied = object.fingerprint();
             object.edit(|value| put(value, &["metadata", "annotations", keys::APPLIED], applied));
         }
         if wanted.restore.is_some() {

@@ -1,6 +1,7 @@
 //! The writes of a deploy: each manifest compared, its object adopted, and the server's objection judged.
 
 use itertools::{Itertools, izip};
+use rayon::prelude::*;
 
 use super::adoption::adoption;
 use super::compare::{Comparer, Comparison};
@@ -56,7 +57,8 @@ impl Upserts {
                 .compare(comparisons)?;
             let found = comparisons.iter().filter_map(|comparison| comparison.unlabelled.as_ref()).collect_vec();
             snapshot.live.extend(found.iter().map(|object| (object.id().clone(), (*object).clone())));
-            let adoptions = gather(manifests.iter().map(|one| adoption(one, options, snapshot)))?;
+            let adoptions =
+                gather(manifests.par_iter().map(|one| adoption(one, options, snapshot)).collect::<Vec<_>>())?;
             let conflicts = adoptions
                 .iter()
                 .flatten()

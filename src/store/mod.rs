@@ -9,10 +9,13 @@ mod revision_secrets;
 mod revisions;
 mod selection;
 
+use std::sync::Arc;
+
 pub(crate) use helm::{Records, ReleaseProgress, live_releases, read_release, release_records};
 pub use history::HistoryEntry;
 pub use last_run::{AppChange, LastError, LastOperation, OperationState, Verb};
 pub(crate) use lock::{Journal, Lock};
+use parking_lot::Mutex;
 pub(crate) use record::{Record, RevisionMarks, SUFFIX, config_maps};
 pub(crate) use revision_secrets::Packed;
 pub(crate) use revisions::Revisions;
@@ -20,7 +23,7 @@ pub use revisions::{Revision, RevisionOutcome};
 pub use selection::AppSelection;
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::{Cluster, Detail, Guard, Mode, Query};
+use crate::cluster::{Cluster, Detail, Guard, Guesses, Mode, Query};
 use crate::error::Error;
 use crate::event::Events;
 use crate::object::{ApiError, ApiErrorKind, Object, ObjectId, Selector, is_dns_label, is_dns_subdomain, keys, kinds};
@@ -52,6 +55,8 @@ pub(crate) struct Store {
     /// How the caller is described to others who wait for the lock.
     pub holder: String,
     pub selection: AppSelection,
+    /// The lists that were sent ahead for its next plan.
+    pub guesses: Arc<Mutex<Option<Guesses>>>,
 }
 
 impl Store {
@@ -80,6 +85,7 @@ impl Store {
             cancel: CancellationToken::new(),
             holder: format!("process {}", std::process::id()),
             selection: AppSelection::default(),
+            guesses: Arc::default(),
         })
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Request};
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 use crate::support::client::text;
 use crate::support::command::Outcome;
 use crate::support::fault_proxy::{FaultProxy, Handling};
-use crate::support::manifests::{ALL_RIGHTS, Manifest, config_map, deployment, secret, service};
+use crate::support::manifests::{ALL_RIGHTS, Manifest, config_map, deployment, secret, service, service_account};
 
 const RECORD: &str = "/app.apps.k14s.io";
 
@@ -102,4 +102,59 @@ fn a_look_that_waited_for_discovery_does_not_pass_for_a_fresh_one() {
         .stderr_has("secret/late");
 
     sandbox.kube.assert_alive("Secret", "late");
+}
+
+#[test]
+fn a_look_that_waited_for_a_silent_kind_does_not_pass_for_a_fresh_one() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("a"));
+    sandbox.write("late.yaml", secret("late", "password").owned_by(&sandbox.kube.get("ConfigMap", "a"), false));
+
+    overtaken(&sandbox, "/podtemplates", "delete -a app -y", "kubectl create -f late.yaml")
+        .exits_with(1)
+        .stderr_has("secret/late");
+
+    sandbox.kube.assert_alive("Secret", "late");
+}
+
+/// It takes far longer to parse than a handshake does.
+fn large_config_map() -> Manifest {
+    let data: Value = (0..30_000).map(|index| (format!("k{index}"), "v")).collect();
+    config_map("large").with(json!({"data": data}))
+}
+
+#[test]
+fn lists_that_go_out_while_a_large_file_is_read_miss_no_kind_and_no_member() {
+    let sandbox = Sandbox::private();
+    sandbox.deploy("app", large_config_map() + secret("pruned", "password") + service("unstamped"));
+    sandbox.kube.patch("Service", "unstamped", json!({"metadata": {"labels": {"appctl/app": null}}}));
+    let (user, label) = (sandbox.user_with_cluster_role(ALL_RIGHTS), sandbox.app_label("app"));
+    let value = label.rsplit('=').next().unwrap();
+    sandbox.write("app.yaml", large_config_map() + service_account("new"));
+
+    sandbox.appctl_as(&user, "diff -a app -f app.yaml").succeeds().mentions(&["1 create, 2 delete, 0 update"]);
+
+    let requests = sandbox.requests_by(&user);
+    let lists = requests.iter().map(|event| text(&event["requestURI"])).filter(|uri| uri.contains("/configmaps?label"));
+    assert_eq!(lists.map(|uri| uri.contains(value)).collect_vec(), [true], "one list, by the app's own label");
+    sandbox.appctl("deploy -a app -f app.yaml -y").succeeds();
+    sandbox.kube.assert_gone("Secret", "pruned");
+    sandbox.kube.assert_gone("Service", "unstamped");
+    sandbox.kube.assert_alive("ServiceAccount", "new");
+}
+
+#[test]
+fn nothing_is_listed_while_a_pipe_is_still_open() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", large_config_map() + config_map("a"));
+    sandbox.write("large.yaml", large_config_map());
+    let mut run = sandbox.appctl("deploy -a app -f large.yaml -f - -y").spawn();
+    run.wait_for("Target cluster");
+    std::thread::sleep(Duration::from_secs(1));
+
+    sandbox.kubectl("delete configmap a").succeeds();
+    run.answer(&config_map("a").to_string());
+    run.finish().exits_with(0);
+
+    sandbox.kube.assert_alive("ConfigMap", "a");
 }

@@ -18,6 +18,9 @@ pub const EXAMPLES: &str = "Examples:
   helm template shop ./chart --include-crds | appctl deploy -a shop -f -
   appctl deploy -a shop -f config/ --diff-run -o markdown";
 
+/// So many bytes take longer to parse than a server nearby takes to answer.
+const LARGE_INPUT: u64 = 100 << 10;
+
 #[derive(Args)]
 pub struct DeployArgs {
     #[command(flatten)]
@@ -149,7 +152,10 @@ pub async fn run(session: &Session, arguments: &DeployArgs) -> Outcome {
     let mut options = arguments.input.options(session, &arguments.changes, namespace);
     options.changes.previous_name.clone_from(&arguments.prev_app);
     options.from_helm.clone_from(&arguments.from_helm);
-    let documents = read(session, &arguments.file).await?;
+    // What feeds a pipe may itself change the cluster, so only files are read beside the lists.
+    let is_large = arguments.file.iter().map(Source::size_on_disk).sum::<Option<u64>>() > Some(LARGE_INPUT);
+    let reading = read(session, &arguments.file);
+    let documents = if is_large { app.look_ahead(reading).await } else { reading.await }?;
     let changes = &arguments.changes;
     let done = carry_out(session, app.clone(), changes, &changes.apply, false, async |app| {
         app.plan_deploy(documents, &options).await

@@ -161,7 +161,7 @@ impl Command {
             Self::Rollback(arguments) => rollback::run(session, &arguments).await,
             Self::Drift(arguments) => drift::run(session, &arguments).await,
             Self::Export(arguments) => export::run(session, &arguments).await,
-            Self::AppGroup(command) => group::run(session, command).await,
+            Self::AppGroup(command) => Box::pin(group::run(session, command)).await,
             Self::DeployConfig => about::deploy_config(session),
             Self::Version => about::version(session),
             Self::Completion { shell, line: None } => {

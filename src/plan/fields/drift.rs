@@ -78,7 +78,7 @@ impl Ownership<'_> {
     /// The fields that differ between two views of the object, and that nobody else has set.
     pub fn unattributed(&self, live: &Value, expected: &Value) -> Vec<Drift> {
         let mut found = Vec::new();
-        unowned_differences(live, expected, &set::union(self.others().map(FieldManager::fields)), "", &mut found);
+        unowned_differences(live, expected, self.others_fields(), "", &mut found);
         found
     }
 
@@ -87,7 +87,7 @@ impl Ownership<'_> {
         if !self.others().any(FieldManager::is_by_hand) {
             return Vec::new();
         }
-        self.added_to(&self.without_dropped(self.after_apply())).into_iter().map(|(_, drift)| drift).collect()
+        self.added_to(&self.without_dropped()).into_iter().map(|(_, drift)| drift).collect()
     }
 
     /// Each with its place in `value`, in the order of those.

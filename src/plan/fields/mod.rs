@@ -7,6 +7,8 @@ mod removals;
 mod set;
 mod unchanged;
 
+use std::sync::OnceLock;
+
 use serde_json::{Value, json};
 
 pub(super) use self::by_hand::fingerprints;
@@ -37,8 +39,10 @@ pub(crate) struct Ownership<'a> {
     tolerated: Vec<Location>,
     /// What people have added goes too.
     reverts_drift: bool,
-    /// The last deploy applied this very manifest.
-    pub same_input: bool,
+    // These take a pass over the whole object, so each is worked out once, and only if it is needed.
+    same_input: OnceLock<bool>,
+    others_fields: OnceLock<Value>,
+    applied: OnceLock<Value>,
 }
 
 impl<'a> Ownership<'a> {
@@ -62,8 +66,9 @@ impl<'a> Ownership<'a> {
                 .collect(),
             reverts_drift: rules.reverts_drift,
             removals: removals::by_rule(live, desired, rules),
-            same_input: live.has_annotation(keys::APPLIED)
-                && live.annotation(keys::APPLIED) == desired.annotation(keys::APPLIED),
+            same_input: OnceLock::new(),
+            others_fields: OnceLock::new(),
+            applied: OnceLock::new(),
         };
         // What appctl's own patches came to own would otherwise outlive its removal from the manifest.
         ownership
@@ -98,7 +103,7 @@ impl<'a> Ownership<'a> {
             || wrote(&keys::RELEASE_NAME);
         let is_adopted = !wrote(&keys::IDENTITY) && !wrote(&keys::KAPP_ORIGINAL);
         let mut declared = if let Some(copy) = &copy {
-            self.same_input = visible(copy, rules) == visible(self.desired, rules);
+            self.same_input = (visible(copy, rules) == visible(self.desired, rules)).into();
             set::restrict(&fields, copy.value())
         } else if only_kapp || !is_deploy_tool {
             return;
@@ -126,6 +131,16 @@ impl<'a> Ownership<'a> {
     fn others(&self) -> impl Iterator<Item = &'a FieldManager> {
         let is_predecessor = |entry: &FieldManager| self.predecessors.iter().any(|other| std::ptr::eq(*other, entry));
         self.live.managers().iter().filter(move |entry| !is_ours(entry) && !is_predecessor(entry)).chain(self.lender)
+    }
+
+    /// Whether the last deploy applied this very manifest.
+    pub fn same_input(&self) -> bool {
+        let is_next = |last: &str| {
+            self.desired
+                .annotation(keys::APPLIED)
+                .map_or_else(|| last == self.desired.fingerprint(), |next| last == next)
+        };
+        *self.same_input.get_or_init(|| self.live.annotation(keys::APPLIED).is_some_and(is_next))
     }
 
     /// The fields that the last deploy declared.
@@ -158,18 +173,18 @@ impl<'a> Ownership<'a> {
             && self.hand_edits().is_none_or(|edits| !edits.removes_from(self.live.value()))
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
-            && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, self.same_input)
+            && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, &|| self.same_input())
     }
 
     /// The live object after the write, as far as that can be told without the server.
     pub fn predict(&self) -> Object {
-        Object::new(self.cleared(self.after_apply()))
+        Object::new(self.cleared())
     }
 
     /// What a plain update sends in place of the preparation and the apply. With `renews_managers`, they all name the
     /// manifest's version from then on.
     pub fn replacement(&self, renews_managers: bool) -> Object {
-        let mut value = self.cleared(self.after_apply());
+        let mut value = self.cleared();
         if renews_managers {
             let renewed = |entry: &FieldManager| {
                 json!(FieldManager { api_version: self.desired.api_version().into(), ..entry.clone() })
@@ -219,30 +234,35 @@ impl<'a> Ownership<'a> {
         by_hand::Edits::of(self.live, self.desired, self.others(), &self.declared)
     }
 
-    fn after_apply(&self) -> Value {
-        let others = set::union(self.others().map(FieldManager::fields));
-        let all = set::union(self.live.managers().iter().map(FieldManager::fields));
-        let sets = predict::Sets { declared: &self.declared, others: &others, all: &all };
-        predict::apply(self.desired, self.live.value(), sets, self.same_input)
+    fn others_fields(&self) -> &Value {
+        self.others_fields.get_or_init(|| set::union(self.others().map(FieldManager::fields)))
+    }
+
+    fn applied(&self) -> &Value {
+        self.applied.get_or_init(|| {
+            let all = set::union(self.live.managers().iter().map(FieldManager::fields));
+            let sets = predict::Sets { declared: &self.declared, others: self.others_fields(), all: &all };
+            predict::apply(self.desired, self.live.value(), sets, self.same_input())
+        })
     }
 
     pub fn has_additions_to_revert(&self) -> bool {
         self.reverts_drift && !self.additions().is_empty()
     }
 
-    fn cleared(&self, result: Value) -> Value {
-        let mut result = self.without_dropped(result);
+    fn cleared(&self) -> Value {
+        let mut result = self.without_dropped();
         if self.reverts_drift {
             self.added_to(&result).iter().rev().for_each(|(place, _)| place.remove(&mut result));
         }
         result
     }
 
-    fn without_dropped(&self, mut result: Value) -> Value {
+    fn without_dropped(&self) -> Value {
+        let mut result = self.applied().clone();
         self.removals.iter().rev().for_each(|place| place.remove(&mut result));
         self.hand_edits().iter().for_each(|edits| edits.remove_dropped(&mut result));
-        let others = set::union(self.others().map(FieldManager::fields));
-        removals::clear_contradictions(&mut result, self.live, self.desired, &others);
+        removals::clear_contradictions(&mut result, self.live, self.desired, self.others_fields());
         self.dropped.iter().rev().for_each(|place| place.remove(&mut result));
         result
     }
@@ -250,11 +270,10 @@ impl<'a> Ownership<'a> {
     /// The merge patch that has to precede the apply, if any. It passes the old tool's fields to appctl,
     /// and removes what an apply cannot.
     pub fn preparation(&self) -> Option<Value> {
-        let applied = self.after_apply();
-        let cleared = self.cleared(applied.clone());
+        let cleared = self.cleared();
         // The removal alone could leave an invalid object, or restart Pods twice, so the patch makes the whole change.
         // An apply also prunes nothing that was declared in a version that is gone, and turns a map that it empties into null.
-        let is_enough = cleared == applied
+        let is_enough = cleared == *self.applied()
             && self.declared_version == self.desired.api_version()
             && !(self.desired.kind().is_custom()
                 && removals::empties_a_map(self.desired.value(), self.live.value(), &cleared));

@@ -7,8 +7,11 @@ use super::set::{Member, is_leaf, members};
 use crate::object::json::{entries, is_empty, items};
 use crate::object::keys;
 
+/// It takes the manifest's fingerprint, and most proofs can do without.
+type Lazy<'a> = &'a dyn Fn() -> bool;
+
 /// Whether every declared value is live, and nothing that was declared before has been dropped.
-pub(super) fn object_holds(desired: &Value, live: &Value, declared: &Value, same_input: bool) -> bool {
+pub(super) fn object_holds(desired: &Value, live: &Value, declared: &Value, same_input: Lazy<'_>) -> bool {
     // No manager owns the identity, and bookkeeping causes no write by itself.
     let is_ignored = |name: &str| ["apiVersion", "kind", "metadata"].contains(&name);
     let (metadata, live_metadata, declared_metadata) =
@@ -28,7 +31,7 @@ fn map_holds(
     desired: &Value,
     live: &Value,
     declared: &Value,
-    same_input: bool,
+    same_input: Lazy<'_>,
     is_ignored: &dyn Fn(&str) -> bool,
 ) -> bool {
     let nothing_dropped = members(declared)
@@ -37,15 +40,15 @@ fn map_holds(
         && entries(desired).filter(|(name, _)| !is_ignored(name)).all(|(name, value)| {
             match declared.get(format!("f:{name}")) {
                 Some(child) => holds(value, &live[name], child, same_input),
-                None => *value == live[name] || (same_input && is_empty(value) && is_empty(&live[name])),
+                None => *value == live[name] || (is_empty(value) && is_empty(&live[name]) && same_input()),
             }
         })
 }
 
 /// An atomic value may hold defaults that look just like dropped fields. Only `same_input` tells them apart.
-fn holds(desired: &Value, live: &Value, declared: &Value, same_input: bool) -> bool {
+fn holds(desired: &Value, live: &Value, declared: &Value, same_input: Lazy<'_>) -> bool {
     if is_leaf(declared) {
-        return desired == live || (same_input && is_stored_as(desired, live));
+        return desired == live || (same_input() && is_stored_as(desired, live));
     }
     match desired {
         Value::Object(_) => map_holds(desired, live, declared, same_input, &|_| false),

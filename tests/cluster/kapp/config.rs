@@ -1,10 +1,10 @@
 //! How Config is supplied and checked.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 use crate::support::deploy_manifests::{config, config_map_of};
-use crate::support::manifests::config_map;
+use crate::support::manifests::{config_map, service};
 
 #[test]
 fn a_config_document_is_consumed_and_several_add_up() {
@@ -94,4 +94,20 @@ fn the_default_config_can_be_printed_and_deployed() {
 
     sandbox.deploy("shop", format!("{}\n{}", printed.stdout, config_map("settings")));
     assert_eq!(sandbox.kube.plain_config_maps(), ["settings"]);
+}
+
+#[test]
+fn a_rule_that_copies_all_annotations_hides_no_dropped_field() {
+    let sandbox = Sandbox::new();
+    let app = |selector: Value| {
+        let rule = "{path: [metadata, annotations], type: copy, sources: [existing, new], resourceMatchers: [{allMatcher: {}}]}";
+        let service = service("web").with(json!({"spec": {"selector": selector}}));
+        config(&format!("rebaseRules: [{rule}]")) + service
+    };
+    sandbox.deploy("shop", app(json!({"tier": "web", "track": "stable"})));
+
+    sandbox.deploy("shop", app(json!({"tier": "web"})));
+
+    let selector = &sandbox.kube.get("Service", "web")["spec"]["selector"];
+    assert_eq!((selector["tier"].as_str(), selector.get("track")), (Some("web"), None));
 }
