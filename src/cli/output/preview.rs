@@ -29,7 +29,9 @@ pub fn show_plans(ui: &Ui, operations: &[&Operation], flags: &DiffFlags, holds_w
         show_changes(ui, operation, flags)?;
     }
     if ui.is_terminal() && flags.diff_summary && !operations.iter().all(|operation| operation.finds_nothing()) {
-        ui.line(&Counts::of(&plans).sentence());
+        // Among apps that go ahead, those that are refused do not count.
+        let free = plans.iter().copied().filter(|plan| plan.check().is_ok()).collect_vec();
+        ui.line(&Counts::of(if free.is_empty() { &plans } else { &free }).sentence());
     }
     let sections = notes::sections(&plans, if ui.is_terminal() { Reader::Terminal } else { Reader::Pipe });
     let (dangers, notes): (Vec<_>, Vec<_>) = sections.iter().partition(|section| section.tone == Tone::Danger);

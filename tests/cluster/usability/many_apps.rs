@@ -51,6 +51,9 @@ fn one_that_is_refused_or_stuck_does_not_hold_up_the_rest() {
     sandbox.deploy_labelled("b-stuck", config_map("stuck"), "env=preview");
     sandbox.deploy_labelled("c-plain", config_map("plain"), "env=preview");
 
+    let preview = sandbox.appctl("delete --older-than 1ms --diff-run").on_terminal(120).ends_with(1).text();
+    assert!(preview.contains("2 to delete."), "{preview}");
+
     let mut run = sandbox.appctl_held_by("ConfigMap", "stuck", "delete --older-than 1ms -y -o json");
     run.wait_until("the plain app is gone", || sandbox.record("c-plain").is_none());
     run.signal(libc::SIGINT);
