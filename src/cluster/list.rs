@@ -124,6 +124,11 @@ impl Cluster {
         self.list_keeping(query, false, &|_| true).await
     }
 
+    /// The same without a version, which lets it share the request of other apps.
+    pub(crate) async fn list_objects(&self, query: &Query) -> Result<Vec<Object>, ApiError> {
+        Ok(self.list_pooled(query, false, &|_| true).await?.objects)
+    }
+
     async fn list_keeping(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {
         let Some(guesses) = &self.2 else { return self.list_at_most(query, is_optional, None, keep).await };
         let (mut objects, rest) = Box::pin(guesses.answer(query, is_optional)).await;

@@ -98,10 +98,10 @@ impl Store {
         let likely = record.inventory.0.get(&kinds::SECRET.into()).filter(|_| has_no_marks).into_iter().flatten();
         let list = async |namespace: &String| match self
             .cluster
-            .list(&Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector))
+            .list_objects(&Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector))
             .await
         {
-            Err(error) if error.is_access_error() && !known.contains(namespace) => Ok(Default::default()),
+            Err(error) if error.is_access_error() && !known.contains(namespace) => Ok(Vec::new()),
             listing => listing,
         };
         let listings = try_join_all(known.iter().copied().chain(likely).unique().map(list).collect_vec()).await?;
@@ -109,7 +109,7 @@ impl Store {
         let is_ours = |secret: &Object| {
             !(record.shares_label || record.is_restored) || secret.owners().all(|owner| owner.name == record.id.name)
         };
-        let secrets = listings.into_iter().flat_map(|listing| listing.objects).filter(is_ours).collect_vec();
+        let secrets = listings.into_iter().flatten().filter(is_ours).collect_vec();
         let mut marks = record.revisions.clone();
         let describe = |head: &Object| {
             let number = head.label(HEAD)?.parse().ok().filter(|_| head.namespace() == record.id.namespace)?;

@@ -89,3 +89,18 @@ fn changing_one_object_writes_that_member_once_and_no_other() {
     assert_eq!(real.len(), 1, "{requests:#?}");
     assert!(real.iter().chain(&dry_runs).all(|write| write.contains("/part-changing")), "{requests:#?}");
 }
+
+#[test]
+fn the_drift_of_many_apps_lists_their_revisions_once() {
+    let sandbox = Sandbox::private();
+    for app in ["a", "b", "c"] {
+        sandbox.deploy(app, config_map(app));
+    }
+    sandbox.kubectl("delete configmap c").succeeds();
+    let user = sandbox.user_with_cluster_role(ALL_RIGHTS);
+
+    sandbox.appctl_as(&user, "drift -A").run().has_line_with(&["/c", "ConfigMap", "missing"]);
+
+    let requests = sandbox.requests_by(&user);
+    assert_eq!(requests.iter().filter(|event| text(&event["requestURI"]).contains("revision-of")).count(), 1);
+}

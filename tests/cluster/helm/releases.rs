@@ -112,14 +112,15 @@ fn collateral_is_refused_and_a_backup_brings_the_objects_back() {
 fn a_stuck_release_with_a_removed_api_can_be_deleted_and_the_plan_says_who_else_is_at_work() {
     let helm = Helm::newest();
     let sandbox = &helm.sandbox;
-    helm.upgrade(deployment("web") + config_map("a").labelled("helm.toolkit.fluxcd.io/name", "shop"), "").succeeds();
+    let tracked = deployment("web").annotated("argocd.argoproj.io/tracking-id", "shop:apps/Deployment:shop/web");
+    helm.upgrade(tracked + config_map("a").labelled("helm.toolkit.fluxcd.io/name", "shop"), "").succeeds();
     sandbox.edit_release(|release| {
         let gone = "\n---\n{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: old}}";
         release["manifest"] = (text(&release["manifest"]).replace("apps/v1", "extensions/v1beta1") + gone).into();
         release["info"]["status"] = "pending-upgrade".into();
     });
 
-    sandbox.appctl("delete -a helm:shop -y").succeeds().mentions(&["may still be running", "Flux"]);
+    sandbox.appctl("delete -a helm:shop -y").succeeds().mentions(&["may still be running", "Flux", "Argo CD"]);
     assert_eq!(["Deployment", "Secret"].map(|kind| sandbox.kube.names(kind)).concat(), helm.releases());
 }
 

@@ -28,6 +28,7 @@ fn the_same_input_is_no_change_and_writes_no_member() {
     sandbox.deploy("shop", relocated(V1));
 
     assert_eq!(members(), before);
+    sandbox.appctl("history -a shop").succeeds().has_line_with(&["1", "succeeded", "no changes"]);
 }
 
 #[test]
