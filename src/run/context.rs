@@ -108,8 +108,6 @@ pub(crate) struct Run<'a> {
     /// The tokens of the hooks that have succeeded, and the UIDs of those that have been deleted since.
     pub(super) succeeded: Mutex<BTreeSet<String>>,
     pub(super) discarded: Mutex<HashSet<String>>,
-    /// What keeps the object of a hook from going, while that is awaited.
-    pub(super) held_hook: Mutex<Option<String>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -140,7 +138,7 @@ impl<'a> Run<'a> {
             journal: Mutex::default(),
             succeeded: Mutex::default(),
             discarded: Mutex::default(),
-            held_hook: Mutex::default(),
+
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
         run.prepare_watches();

@@ -49,12 +49,12 @@ impl Run<'_> {
     }
 
     pub(super) async fn end_hooks(&self, hooks: &[usize]) -> Result<(), StepError> {
-        let changes = hooks.iter().rev().map(|index| self.change(*index)).collect_vec();
-        if let Some(hook) = changes.iter().find_map(|change| change.hook.as_ref()) {
+        let hook_of = |index: &usize| self.change(*index).hook.as_ref();
+        if let Some(hook) = hooks.iter().rev().find_map(hook_of) {
             self.note_success(hook, &hook.event_token).await;
         }
-        let going = changes.into_iter().filter(|change| change.hook.as_ref().is_some_and(|hook| hook.goes_on_success));
-        self.retry(None, || self.discard(going.clone().collect())).await
+        let going = hooks.iter().rev().filter(|index| hook_of(index).is_some_and(|hook| hook.goes_on_success));
+        self.retry(None, || self.discard(going.clone().copied().collect())).await
     }
 
     /// Deletes what the policies of a failed event say, and then runs the hooks that are for a failure.
@@ -72,12 +72,15 @@ impl Run<'_> {
                 .filter(is_open)
                 .is_some_and(|hook| if has_succeeded(hook) { hook.goes_on_success } else { hook.goes_on_failure })
         };
-        let going = self.plan.changes.iter().enumerate().filter(is_going).map(|(_, change)| change).collect();
+        let going = self.plan.changes.iter().enumerate().filter(is_going).map(|(index, _)| index).collect_vec();
         let run = Run::new(self.store, self.plan, self.options, Instant::now());
-        let cause = match tokio::time::timeout(self.options.timeout, run.discard(going)).await {
+        let cause = match tokio::time::timeout(self.options.timeout, run.discard(going.clone())).await {
             Ok(Err(StepError::Api(error))) => Some(error.message),
             Ok(_) => None,
-            Err(_) => Some(run.held_hook.lock().take().unwrap_or("no reply came in time".into())),
+            Err(_) => {
+                let obstacle = going.iter().find_map(|index| run.progress(*index).obstacle.take());
+                Some(obstacle.map_or("no reply came in time".into(), |(_, reason)| reason))
+            }
         };
         cause.into_iter().for_each(|cause| self.warn(format!("what the failed hooks made was not deleted: {cause}")));
         if self.plan.changes.iter().any(Change::is_for_failure)
@@ -88,14 +91,17 @@ impl Run<'_> {
     }
 
     /// Deletes the objects that these hooks have made, in turn. One stays that would take more than its dependents along.
-    pub(super) async fn discard(&self, hooks: Vec<&Change>) -> Result<(), StepError> {
+    pub(super) async fn discard(&self, hooks: Vec<usize>) -> Result<(), StepError> {
         if hooks.is_empty() {
             return Ok(());
         }
-        let (membership, reach) =
-            (&self.plan.app.membership, Reach::around(&Inventory::of(hooks.iter().map(|hook| &hook.object))));
+        let (membership, reach) = (
+            &self.plan.app.membership,
+            Reach::around(&Inventory::of(hooks.iter().map(|index| &self.change(*index).object))),
+        );
         let survey = self.observer().surroundings(membership, reach).await?;
-        for hook in hooks {
+        for index in hooks {
+            let hook = self.change(index);
             let resource = &*self.resource(&hook.object)?;
             let is_made = |live: &Object| {
                 live.has_annotation(keys::HOOK_RUN)
@@ -114,10 +120,12 @@ impl Run<'_> {
                 while let ObjectState::Present(current) = tracker.next().await?
                     && current.uid() == live.uid()
                 {
-                    *self.held_hook.lock() =
-                        Some(format!("{current} is still there. {}", blockers::deletion_wait(&current)));
+                    self.report_wait(
+                        index,
+                        &format!("{current} is still there. {}", blockers::deletion_wait(&current)),
+                    );
                 }
-                *self.held_hook.lock() = None;
+                self.progress(index).obstacle = None;
             }
             self.discarded.lock().insert(live.uid().to_owned());
         }

@@ -243,7 +243,11 @@ impl<'a, W: Worker> Schedule<'a, W> {
         let unfinished = self.active.iter().map(|node| self.step(*node)).map(|step| {
             let silence =
                 if matches!(step, Step::Wait(_)) { "written, and not yet seen to finish" } else { "no reply yet" };
-            self.describe(step, worker.obstacle(step.change()).unwrap_or((Code::Timeout, silence.to_owned())))
+            let obstacle = match step {
+                Step::EndHooks(hooks) => hooks.iter().find_map(|index| worker.obstacle(Some(*index))),
+                _ => worker.obstacle(step.change()),
+            };
+            self.describe(step, obstacle.unwrap_or((Code::Timeout, silence.to_owned())))
         });
         let never_started =
             graph.node_indices().filter(|node| !self.released.contains(node) && !self.active.contains(node));

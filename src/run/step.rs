@@ -57,6 +57,7 @@ impl Worker for Run<'_> {
     fn conclude(&self, index: usize) {
         self.gone[index].cancel();
         self.progress(index).seen = None;
+        self.progress(index).obstacle = None;
         self.done.fetch_add(1, Ordering::Relaxed);
         self.emit(Event::Done(self.change(index).clone(), self.tally()));
     }
@@ -67,8 +68,8 @@ impl Worker for Run<'_> {
 
     fn obstacle(&self, index: Option<usize>) -> Option<(Code, String)> {
         let trouble = self.watches.trouble().map(|error| (Code::from(&error), error.message));
-        let held_hook = || self.held_hook.lock().clone().map(|reason| (Code::Timeout, reason));
-        trouble.or_else(|| self.progress(index?).obstacle.clone()).or_else(held_hook)
+
+        trouble.or_else(|| self.progress(index?).obstacle.clone())
     }
 
     async fn diagnose(&self, stuck: Vec<usize>) -> Diagnosis {
