@@ -16,6 +16,7 @@ use super::list::Listing;
 use super::request::Call;
 use super::{Cluster, Detail, FEW_NAMESPACES, Query, Retry};
 use crate::object::{ApiError, ApiErrorKind, Decoded, Object, ObjectId};
+use crate::rules::annotations::PROTECT;
 
 /// A watch can stall without ending, so the server is asked to end it. Each lasts three times as long as the one before.
 const FIRST_LENGTH: Duration = Duration::from_secs(10);
@@ -176,8 +177,7 @@ impl Feed {
             Ok(listing) => {
                 // A list without a version cannot be told to be out of date.
                 state.version = state.version.max(Some(listing.version.parse().unwrap_or(u64::MAX)));
-                state.objects =
-                    listing.objects.into_iter().map(|object| (object.id().clone(), object.into_slim())).collect();
+                state.objects = listing.objects.into_iter().map(|object| (object.id().clone(), slim(object))).collect();
                 state.trouble = None;
             }
             Err(error) => state.trouble = Some(error),
@@ -194,11 +194,18 @@ impl Feed {
                 state.deleted.insert(id.clone(), object);
             }
         } else {
-            state.objects.insert(id.clone(), object.into_slim());
+            state.objects.insert(id.clone(), slim(object));
         }
         let listeners = [Some(id), None].into_iter().filter_map(|key| state.listeners.get(&key));
         listeners.flatten().filter_map(Weak::upgrade).for_each(|listener| listener.notify_one());
     }
+}
+
+/// Field sets are a third of an object's metadata. A wait asks them only who has added a finalizer or a protection.
+fn slim(object: Object) -> Object {
+    let needs_them =
+        !object.is_metadata_only() || object.finalizers().next().is_some() || object.has_annotation(PROTECT);
+    if needs_them { object } else { object.without_field_sets() }
 }
 
 /// A server whose versions are not numbers gets 0 for all, and so is believed at once.
@@ -311,5 +318,25 @@ impl Follower {
             self.length = (limit * 3).min(LONGEST_LENGTH);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::slim;
+    use crate::object::from_yaml;
+    use crate::rules::marks::is_protected;
+
+    #[test]
+    fn a_protection_that_a_controller_copied_is_still_known_as_a_copy() {
+        let set = from_yaml(
+            "{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web, annotations: {appctl/protect: 'true'},
+              ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: a, controller: true}],
+              managedFields: [{manager: kube-controller-manager,
+                               fieldsV1: {'f:metadata': {'f:annotations': {'f:appctl/protect': {}}}}}]}}",
+        );
+
+        assert!(is_protected(&set.clone().without_field_sets()));
+        assert!(!is_protected(&slim(set.into_metadata())));
     }
 }

@@ -83,11 +83,9 @@ impl Object {
         self
     }
 
-    /// Metadata without the field sets, which are a third of its size, unless they can tell who added a finalizer.
-    pub(crate) fn into_slim(mut self) -> Self {
-        if self.is_metadata_only() && self.finalizers().next().is_none() {
-            Arc::make_mut(&mut self.0).managers.iter_mut().for_each(|entry| entry.fields_v1 = None);
-        }
+    /// Its managers keep their names and times.
+    pub(crate) fn without_field_sets(mut self) -> Self {
+        Arc::make_mut(&mut self.0).managers.iter_mut().for_each(|entry| entry.fields_v1 = None);
         self
     }
 
