@@ -124,9 +124,14 @@ impl Cluster {
         self.list_keeping(query, false, &|_| true).await
     }
 
-    /// The same without a version, which lets it share the request of other apps.
-    pub(crate) async fn list_objects(&self, query: &Query) -> Result<Vec<Object>, ApiError> {
-        Ok(self.list_pooled(query, false, &|_| true).await?.objects)
+    /// The objects alone, which may come from an earlier list for other apps, if `is_recent` finds them new enough.
+    pub(crate) async fn list_shared(
+        &self,
+        query: &Query,
+        is_recent: impl Fn(&[Object]) -> bool,
+    ) -> Result<Vec<Object>, ApiError> {
+        let shared = self.list_pooled(query, false, &|_| true).await?.objects;
+        Ok(if self.1.is_none() || is_recent(&shared) { shared } else { self.list(query).await?.objects })
     }
 
     async fn list_keeping(&self, query: &Query, is_optional: bool, keep: Keep<'_>) -> Result<Listing, ApiError> {

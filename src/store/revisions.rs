@@ -96,13 +96,15 @@ impl Store {
         // An earlier release drops the marks when it writes the record, and then copies may be wherever Secrets are.
         let has_no_marks = record.revisions == RevisionMarks::default();
         let likely = record.inventory.0.get(&kinds::SECRET.into()).filter(|_| has_no_marks).into_iter().flatten();
-        let list = async |namespace: &String| match self
-            .cluster
-            .list_objects(&Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector))
-            .await
-        {
-            Err(error) if error.is_access_error() && !known.contains(namespace) => Ok(Vec::new()),
-            listing => listing,
+        let current = record.revisions.current.map(|number| number.to_string());
+        let has_current =
+            |found: &[Object]| current.is_some() && found.iter().any(|head| head.label(HEAD) == current.as_deref());
+        let list = async |namespace: &String| {
+            let query = Query::new(&secrets(), namespace, Detail::Metadata).labelled(&selector);
+            match self.cluster.list_shared(&query, has_current).await {
+                Err(error) if error.is_access_error() && !known.contains(namespace) => Ok(Vec::new()),
+                found => found,
+            }
         };
         let listings = try_join_all(known.iter().copied().chain(likely).unique().map(list).collect_vec()).await?;
         // A copy of the record has the same label.

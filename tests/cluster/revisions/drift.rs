@@ -1,10 +1,15 @@
 //! What people have changed since the last revision.
 
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Request;
 use serde_json::json;
 
 use crate::support::Sandbox;
 use crate::support::client::{items, text};
-use crate::support::deploy_manifests::{config_map_of, deployment_with};
+use crate::support::deploy_manifests::{config_map_of, deployment_with, setting};
+use crate::support::fault_proxy::{FaultProxy, Handling};
 use crate::support::manifests::{Manifest, config_map, secret};
 
 fn app() -> Manifest {
@@ -153,4 +158,23 @@ fn reverting_leaves_a_count_and_takes_back_a_member_that_lost_its_label() {
     sandbox.deploy_with(app(), "--revert-drift").succeeds();
     assert_eq!(sandbox.kube.spec("Deployment", "web")["replicas"], 3);
     sandbox.appctl("drift -a shop --diff-exit-status").run().exits_with(2);
+}
+
+#[test]
+fn a_revision_that_is_newer_than_the_shared_list_is_found() {
+    let sandbox = Sandbox::private();
+    sandbox.deploy("early", config_map("a"));
+    sandbox.deploy("late", setting("b", "1"));
+    sandbox.write("late.yaml", setting("b", "2"));
+    std::fs::copy(sandbox.path("kubeconfig"), sandbox.path("direct")).unwrap();
+    let proxy = FaultProxy::in_front_of(&sandbox, |request: &Request<Bytes>| {
+        let is_slow = request.uri().path().ends_with("/late.apps.k14s.io");
+        if is_slow { Handling::Delay(Duration::from_secs(8)) } else { Handling::Forward }
+    });
+    let mut run = sandbox.appctl("drift -A --diff-exit-status").spawn();
+    run.wait_until("it has read a revision", || proxy.calls().iter().any(|call| call.path.contains("/secrets/")));
+
+    sandbox.appctl("deploy -a late -f late.yaml -y --kubeconfig direct").succeeds();
+
+    run.finish().exits_with(2).never_mentions("out of date");
 }
