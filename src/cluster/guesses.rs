@@ -61,10 +61,10 @@ impl Cluster {
         }
     }
 
-    /// Ends once the handshakes are over, and never if they fail.
+    /// How long the handshakes took, once they are over. It never ends if they fail.
     #[cfg(feature = "cli")]
-    pub(crate) async fn connected(&self) {
-        self.0.transport.connected().await;
+    pub(crate) async fn connected(&self) -> std::time::Duration {
+        self.0.transport.connected().await
     }
 
     /// The same connection, whose lists are answered by the guesses where they can be.

@@ -103,8 +103,8 @@ impl Transport {
     }
 
     #[cfg(feature = "cli")]
-    pub async fn connected(&self) {
-        self.current().stack.connections.handshake.wait().await;
+    pub async fn connected(&self) -> Duration {
+        *self.current().stack.connections.handshake.wait().await
     }
 
     pub fn is_login_due(&self) -> bool {

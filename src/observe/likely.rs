@@ -18,23 +18,28 @@ const COMMON: &[kinds::Kind] = &[kinds::DEPLOYMENT, kinds::SERVICE, kinds::JOB, 
 #[cfg(feature = "cli")]
 pub(crate) async fn look_ahead<T, E>(store: &Store, reading: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let mut reading = std::pin::pin!(reading);
-    tokio::select! {
+    let handshakes = tokio::select! {
         biased;
         input = &mut reading => return input,
-        () = store.cluster.connected() => {}
-    }
-    let list = async {
-        // Planning reads the record again, and reports what is wrong with it.
-        if let Some(Ok(Some(record))) = store.cancel.run_until_cancelled(store.find_record()).await {
-            let mut guesses = Guesses::new(store.digest(), Some(record.membership(store).selector));
-            let places = record.inventory.0.iter().flat_map(|(kind, all)| all.iter().map(move |one| (kind, &**one)));
-            let queries = members(&Catalog::likely(), places, &guesses);
-            store.cluster.guess(&mut guesses, queries);
-            *store.guesses.lock() = Some(guesses);
-        }
-        Ok(())
+        handshakes = store.cluster.connected() => handshakes,
     };
-    tokio::try_join!(reading, list).map(|(input, ())| input)
+    let mut listing = std::pin::pin!(async {
+        // Planning reads the record again, and reports what is wrong with it.
+        let Ok(Some(record)) = store.find_record().await else { return };
+        let mut guesses = Guesses::new(store.digest(), Some(record.membership(store).selector));
+        let places = record.inventory.0.iter().flat_map(|(kind, all)| all.iter().map(move |one| (kind, &**one)));
+        let queries = members(&Catalog::likely(), places, &guesses);
+        store.cluster.guess(&mut guesses, queries);
+        *store.guesses.lock() = Some(guesses);
+    });
+    tokio::select! {
+        () = &mut listing => reading.await,
+        input = &mut reading => {
+            // A record that is on its way is worth a short wait, and no more.
+            let _ = tokio::time::timeout(handshakes, listing).await;
+            input
+        }
+    }
 }
 
 pub(super) fn guess(store: &Store, request: &Request) -> Guesses {

@@ -1,5 +1,6 @@
 //! The lists that go out before the record is read save a round trip, and never change a plan.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -157,4 +158,19 @@ fn nothing_is_listed_while_a_pipe_is_still_open() {
     run.finish().exits_with(0);
 
     sandbox.kube.assert_alive("ConfigMap", "a");
+}
+
+#[test]
+fn the_early_look_at_the_record_is_not_waited_for() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", large_config_map());
+    let is_first = AtomicBool::new(true);
+    let _proxy = FaultProxy::in_front_of(&sandbox, move |request: &Request<Bytes>| {
+        let hangs = request.uri().path().ends_with(RECORD) && is_first.swap(false, Ordering::Relaxed);
+        if hangs { Handling::Delay(Duration::from_secs(600)) } else { Handling::Forward }
+    });
+
+    let preview = sandbox.appctl("diff -a app -f app.yaml --request-timeout 10m --diff-exit-status");
+
+    preview.run().exits_with(2);
 }
