@@ -19,12 +19,13 @@ const RECORD: &str = "/app.apps.k14s.io";
 /// Runs `command` with slow reads of `path`, and the `other` one after its first lists.
 fn overtaken(sandbox: &Sandbox, path: &'static str, command: &str, other: &str) -> Outcome {
     std::fs::copy(sandbox.path("kubeconfig"), sandbox.path("direct")).unwrap();
-    let proxy = FaultProxy::in_front_of(sandbox, move |request: &Request<Bytes>| {
+    let _proxy = FaultProxy::in_front_of(sandbox, move |request: &Request<Bytes>| {
         let is_slow = request.method() == Method::GET && request.uri().path().ends_with(path);
         if is_slow { Handling::Delay(Duration::from_secs(8)) } else { Handling::Forward }
     });
-    let mut run = sandbox.appctl(command).spawn();
-    run.wait_until("it has listed", || proxy.calls().iter().any(|call| call.path.ends_with("/configmaps")));
+    // A request is logged once it has been answered.
+    let mut run = sandbox.appctl(command).arg("--debug").spawn();
+    run.wait_for(if command.starts_with("delete") { "/secrets?" } else { "/configmaps?labelSelector=appctl" });
     let (program, arguments) = other.split_once(' ').unwrap();
     let arguments = format!("{arguments} --kubeconfig direct");
     if program == "appctl" { sandbox.appctl(&arguments) } else { sandbox.kubectl(&arguments) }.succeeds();
@@ -100,7 +101,7 @@ fn a_look_that_waited_for_discovery_does_not_pass_for_a_fresh_one() {
 
     overtaken(&sandbox, "/apis", "delete -a app -y", "kubectl create -f late.yaml")
         .exits_with(1)
-        .stderr_has("secret/late");
+        .mentions(&["the plan did not show", "secret/late"]);
 
     sandbox.kube.assert_alive("Secret", "late");
 }
@@ -113,7 +114,7 @@ fn a_look_that_waited_for_a_silent_kind_does_not_pass_for_a_fresh_one() {
 
     overtaken(&sandbox, "/podtemplates", "delete -a app -y", "kubectl create -f late.yaml")
         .exits_with(1)
-        .stderr_has("secret/late");
+        .mentions(&["the plan did not show", "secret/late"]);
 
     sandbox.kube.assert_alive("Secret", "late");
 }
