@@ -8,7 +8,7 @@ use super::Cluster;
 use super::reasons::warning_about;
 use super::request::{Call, Reply, path};
 use crate::object::escape::escape_controls;
-use crate::object::json::{entries, put};
+use crate::object::json::{entries, put, to_text};
 use crate::object::{ApiError, Decoded, Object, Resource, keys, kinds};
 use crate::rules::Validation;
 
@@ -85,7 +85,7 @@ impl Cluster {
         let name: &[&str] = if method == Method::PUT { &[object.name()] } else { &[] };
         let parameters = [("fieldManager", manager), parameters(mode)[1], field_validation(validation)];
         let target = path(resource, object.namespace(), name, &parameters);
-        self.write(Call::write(method, target, "application/json", object.value().to_string()), object, mode).await
+        self.write(Call::write(method, target, "application/json", to_text(object.value())), object, mode).await
     }
 
     pub(super) async fn merge_patch(

@@ -45,7 +45,7 @@ pub fn take(root: &mut Value, path: &[&str]) -> Option<Value> {
     parents.iter().try_fold(root, |value, key| value.get_mut(*key))?.as_object_mut()?.remove(*last)
 }
 
-/// As compact JSON. `Value::to_string` gives the same, and takes twice as long.
+/// As compact JSON. `Value::to_string` gives the same, by way of a formatter.
 pub fn to_text(value: &Value) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }

@@ -52,15 +52,8 @@ pub(super) fn guess(store: &Store, request: &Request) -> Guesses {
             let placement = &options.placement;
             let places = input.places.iter().filter(|_| placement.map.is_empty()).map(|(kind, namespace)| {
                 let own = Some(namespace).filter(|namespace| !namespace.is_empty());
-                (
-                    kind,
-                    placement
-                        .into
-                        .as_ref()
-                        .or(own)
-                        .or(placement.default_namespace.as_ref())
-                        .map_or(home, String::as_str),
-                )
+                let namespace = placement.into.as_ref().or(own).or(placement.default_namespace.as_ref());
+                (kind, namespace.map_or(home, String::as_str))
             });
             let revisions = named(kinds::SECRET).filter(|_| !options.preview && options.recalls.is_none());
             let revisions = revisions

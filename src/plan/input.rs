@@ -72,7 +72,6 @@ impl From<Documents> for Input {
             .collect();
         let is_partial_backup =
             documents.iter().any(|one| matches!(Restore::of(&one.value), Ok(Some(Restore { partial: true, .. }))));
-
         Self {
             objects: documents.into_iter().map(|one| (Held::Parsed(one.value).into(), one.origin)).collect(),
             places,

@@ -138,7 +138,6 @@ impl<'a> Run<'a> {
             journal: Mutex::default(),
             succeeded: Mutex::default(),
             discarded: Mutex::default(),
-
             warned: Mutex::new(plan.warnings.iter().cloned().collect()),
         };
         run.prepare_watches();

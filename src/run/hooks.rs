@@ -54,7 +54,8 @@ impl Run<'_> {
             self.note_success(hook, &hook.event_token).await;
         }
         let going = hooks.iter().rev().filter(|index| hook_of(index).is_some_and(|hook| hook.goes_on_success));
-        self.retry(None, || self.discard(going.clone().copied().collect())).await
+        let going = going.copied().collect_vec();
+        self.retry(None, || self.discard(&going)).await
     }
 
     /// Deletes what the policies of a failed event say, and then runs the hooks that are for a failure.
@@ -74,7 +75,7 @@ impl Run<'_> {
         };
         let going = self.plan.changes.iter().enumerate().filter(is_going).map(|(index, _)| index).collect_vec();
         let run = Run::new(self.store, self.plan, self.options, Instant::now());
-        let cause = match tokio::time::timeout(self.options.timeout, run.discard(going.clone())).await {
+        let cause = match tokio::time::timeout(self.options.timeout, run.discard(&going)).await {
             Ok(Err(StepError::Api(error))) => Some(error.message),
             Ok(_) => None,
             Err(_) => {
@@ -91,7 +92,7 @@ impl Run<'_> {
     }
 
     /// Deletes the objects that these hooks have made, in turn. One stays that would take more than its dependents along.
-    pub(super) async fn discard(&self, hooks: Vec<usize>) -> Result<(), StepError> {
+    pub(super) async fn discard(&self, hooks: &[usize]) -> Result<(), StepError> {
         if hooks.is_empty() {
             return Ok(());
         }
@@ -100,7 +101,7 @@ impl Run<'_> {
             Reach::around(&Inventory::of(hooks.iter().map(|index| &self.change(*index).object))),
         );
         let survey = self.observer().surroundings(membership, reach).await?;
-        for index in hooks {
+        for &index in hooks {
             let hook = self.change(index);
             let resource = &*self.resource(&hook.object)?;
             let is_made = |live: &Object| {

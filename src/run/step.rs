@@ -68,7 +68,6 @@ impl Worker for Run<'_> {
 
     fn obstacle(&self, index: Option<usize>) -> Option<(Code, String)> {
         let trouble = self.watches.trouble().map(|error| (Code::from(&error), error.message));
-
         trouble.or_else(|| self.progress(index?).obstacle.clone())
     }
 

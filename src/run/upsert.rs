@@ -23,7 +23,7 @@ impl Run<'_> {
             Box::pin(self.make_room(index)).await?;
         }
         if change.is_task() && change.hook.as_ref().is_some_and(|hook| hook.is_repeat) {
-            Box::pin(self.retry(Some(index), || self.discard(vec![index]))).await?;
+            Box::pin(self.retry(Some(index), || self.discard(std::slice::from_ref(&index)))).await?;
         }
         // A Job that deletes itself leaves no trace of how it ended, so its watch has to be running first.
         if change.object.is(kinds::JOB) && change.wait == Wait::Ready {
