@@ -121,7 +121,7 @@ fn sections_of(plan: &Plan, reader: Reader, is_alone: bool) -> Vec<Section> {
 }
 
 fn return_to_helm(change: &Change) -> Option<String> {
-    let record = Some(&change.object).filter(|_| matches!(change.action, Action::Retire))?;
+    let record = matches!(change.action, Action::Retire).then_some(&change.object)?;
     let (kind, selector) = (record.kind().kind.to_lowercase(), format!("owner=appctl,name={}", record.label("name")?));
     Some(format!("kubectl label {kind} -n {} -l {selector} owner=helm --overwrite", record.namespace()))
 }

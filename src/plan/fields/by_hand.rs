@@ -73,10 +73,8 @@ impl<'a> Edits<'a> {
         others: impl Iterator<Item = &'a FieldManager>,
         declared: &'a Value,
     ) -> Option<Self> {
-        let by_hand = others.filter(|entry| entry.is_by_hand());
-        let edited =
-            Some(set::union(by_hand.map(FieldManager::fields))).filter(|_| !desired.has_annotation(keys::BORROWED));
-        let edited = edited.filter(Value::is_object)?;
+        let by_hand = others.filter(|entry| entry.is_by_hand() && !desired.has_annotation(keys::BORROWED));
+        let edited = Some(set::union(by_hand.map(FieldManager::fields))).filter(Value::is_object)?;
         let fingerprints = live.annotation(keys::FIELDS).unwrap_or_default().as_bytes().chunks(LENGTH).collect();
         Some(Self { edited, desired: desired.value(), declared, fingerprints })
     }
