@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{App, Operation};
@@ -40,7 +41,7 @@ impl App {
     /// expected digest too. An app that is no longer selected is left out. A backup is for one app, so none is made.
     pub async fn plan_delete_all(apps: &[Self], options: &DeleteOptions) -> Deletions {
         let ((apps, pool), mut options) = (Self::pooled(apps), DeleteOptions { backup: None, ..options.clone() });
-        let mut deletions = Deletions::of(&apps, &options).await;
+        let (began, mut deletions) = (Instant::now(), Deletions::of(&apps, &options).await);
         if !options.changes.expected_digests.is_empty()
             && let Some(digest) = Some(deletions.digest()).filter(|all| options.changes.expected_digests.contains(all))
         {
@@ -49,6 +50,9 @@ impl App {
             deletions = Deletions::of(&apps, &options).await;
         }
         pool.want_fresh();
+        // The last plan has the same lists as the first.
+        let operations = deletions.planned.iter_mut().flat_map(|(_, operation)| operation);
+        operations.for_each(|operation| operation.surveyed = began);
         deletions
     }
 }

@@ -29,8 +29,8 @@ pub struct Operation {
     /// As planning saw it. `None` for a `label:` app, and for a delete without a record.
     record: Option<Record>,
     revisions: Result<Revisions, ApiError>,
-    /// When planning last looked at what its deletions would take along.
-    surveyed: Instant,
+    /// When planning began to look at what its deletions would take along.
+    pub(super) surveyed: Instant,
     /// What is left of the time and the restarts for planning again, if this plan comes of that.
     replans: Option<(Retry, usize)>,
 }
@@ -68,7 +68,6 @@ impl Operation {
 
     /// Observes, and then answers the planner until it has a plan.
     pub(super) async fn plan_once(app: &App, request: &Request, mut observer: Observer) -> Result<Self, Error> {
-        let started = Instant::now();
         let app = App(store_to_act_on(&app.0, request, observer.record.as_ref())?);
         observer.store = app.0.clone();
         let (recalled, warnings) = app.recall(request, &mut observer).await?.unzip();
@@ -89,9 +88,7 @@ impl Operation {
         if request.deploy().is_some_and(|options| !options.preview) && plan.changes.iter().any(needs_watch) {
             app.0.cluster.prepare_to_watch();
         }
-        // A kind that never answered has left the rest of the look as old as the wait, and a second look will skip it.
-        let has_waited = plan.unsearched.iter().any(|gap| !gap.forbidden);
-        let surveyed = if has_waited { started } else { Instant::now() } - observer.head_start;
+        let surveyed = observer.began;
         let (record, revisions) = (observer.record, observer.revisions.unwrap_or(Ok(Revisions::default())));
         let mut operation = Self { app, request: request.clone(), plan, record, revisions, surveyed, replans: None };
         if operation.finds_nothing() {

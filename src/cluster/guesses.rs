@@ -3,10 +3,10 @@
 //! A guess answers a query only if it holds all that the query would find. A wrong one costs its request, and no more.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::list::Listing;

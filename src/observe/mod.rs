@@ -13,12 +13,12 @@ mod surroundings;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::likely::look_ahead;
@@ -54,8 +54,8 @@ pub(crate) struct Observer {
     clusters: Vec<String>,
     /// For the snapshot, and no later look.
     guesses: Option<Guesses>,
-    /// How much older the guesses have made the snapshot.
-    pub head_start: Duration,
+    /// Nothing that it has seen is older than this.
+    pub began: Instant,
 }
 
 impl Observer {
@@ -73,7 +73,7 @@ impl Observer {
             unknown: Vec::new(),
             clusters: Vec::new(),
             guesses: None,
-            head_start: Duration::ZERO,
+            began: Instant::now(),
             own_kinds,
         }
     }
@@ -85,14 +85,14 @@ impl Observer {
 
     /// The same for a plan. What else that is likely to need is asked for at once.
     pub async fn load_for(store: &Store, request: &Request) -> Result<Self, Error> {
-        let guesses = Some(likely::guess(store, request));
+        let guesses = likely::guess(store, request);
         let kinds = if let Request::Deploy(input, _) = request { input.kinds() } else { Vec::new() };
         let options = request.options();
         let (observer, clusters) = tokio::try_join!(
             Self::load_either(store, options.previous_name.as_deref(), &kinds),
             identity::cluster_ids(store, !options.expected_digests.is_empty()).map(Ok),
         )?;
-        Ok(Self { clusters, guesses, ..observer })
+        Ok(Self { clusters, began: guesses.sent, guesses: Some(guesses), ..observer })
     }
 
     /// Without a record it takes that of `previous_name`. `kinds` are those that the app is about to have.

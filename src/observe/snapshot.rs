@@ -24,7 +24,6 @@ impl Observer {
         let intent = Intent::new(request, &self.catalog, &self.store.namespace, made_by_kapp);
         let (plain, record) =
             (self.store.cluster.clone(), self.record.as_ref().and_then(|record| record.stored.as_ref()));
-        self.head_start = self.guesses.iter().map(|guesses| guesses.sent.elapsed()).sum();
         self.store.cluster = self.guesses.take().map_or(plain.clone(), |guesses| plain.with_guesses(guesses, record));
         let snapshot = self.snapshot(&intent).await;
         self.store.cluster = plain;

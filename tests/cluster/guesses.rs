@@ -119,6 +119,23 @@ fn a_look_that_waited_for_a_silent_kind_does_not_pass_for_a_fresh_one() {
     sandbox.kube.assert_alive("Secret", "late");
 }
 
+#[test]
+fn a_look_that_waited_for_a_slow_kind_does_not_pass_for_a_fresh_one() {
+    for command in ["delete -a app -y", "delete --older-than 1ms -y"] {
+        let sandbox = Sandbox::new();
+        sandbox.deploy("app", config_map("a"));
+        let late = secret("late", "password").owned_by(&sandbox.kube.get("ConfigMap", "a"), false);
+        sandbox.write("late.yaml", late);
+
+        // A search waits for claims as long as it takes.
+        overtaken(&sandbox, "/persistentvolumeclaims", command, "kubectl create -f late.yaml")
+            .exits_with(1)
+            .mentions(&["the plan did not show", "secret/late"]);
+
+        sandbox.kube.assert_alive("Secret", "late");
+    }
+}
+
 /// It takes far longer to parse than a handshake does.
 fn large_config_map() -> Manifest {
     let data: Value = (0..30_000).map(|index| (format!("k{index}"), "v")).collect();
