@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::Object;
 use super::json::put;
-use super::{Inner, Object, ObjectId};
 
 /// One entry of `metadata.managedFields`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -54,19 +54,14 @@ pub(crate) struct Decoded {
 
 impl Decoded {
     pub fn into_object(self) -> Object {
-        self.finish(false)
+        Object::from_parts(self.value, self.managers, false)
     }
 
     /// For list items and partial objects, which do not state their own type.
     pub fn into_typed(mut self, api_version: &str, kind: &str, metadata_only: bool) -> Object {
         put(&mut self.value, &["apiVersion"], api_version);
         put(&mut self.value, &["kind"], kind);
-        self.finish(metadata_only)
-    }
-
-    fn finish(self, metadata_only: bool) -> Object {
-        let Self { value, managers } = self;
-        Object(Arc::new(Inner { id: ObjectId::of(&value), value, managers, metadata_only, stand_in: None }))
+        Object::from_parts(self.value, self.managers, metadata_only)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What tells one object from another.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,8 @@ use super::json::text;
 use super::kinds::{self, Kind};
 
 /// An API group and a kind, without a version.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Hash, Serialize, Deserialize)]
+#[expect(clippy::derived_hash_with_manual_eq, reason = "it compares the same fields")]
 #[serde(rename_all = "PascalCase")]
 #[non_exhaustive]
 pub struct GroupKind {
@@ -25,11 +27,11 @@ impl GroupKind {
     }
 
     pub(crate) fn of(api_version: &str, kind: &str) -> Self {
-        Self::new(api_version.split_once('/').map_or("", |(group, _)| group), kind)
+        Self::new(group_of(api_version), kind)
     }
 
-    pub(crate) fn is(&self, (group, kind): Kind) -> bool {
-        self.kind == kind && self.group == group
+    pub(crate) fn is(&self, (group, kind): (&str, &str)) -> bool {
+        self.kind == kind && compare_groups(&self.group, group).is_eq()
     }
 
     pub(crate) fn is_any(&self, kinds: &[Kind]) -> bool {
@@ -38,8 +40,35 @@ impl GroupKind {
 
     /// Whether the kind comes from a CRD or an aggregated API.
     pub(crate) fn is_custom(&self) -> bool {
-        !kinds::BUILT_IN_GROUPS.contains(&self.group.as_str())
+        !self.group.is_empty() && !kinds::BUILT_IN_GROUPS.contains(&self.group.as_str())
     }
+}
+
+/// Not by `memcmp`, which on some processors takes many times as long for an empty string, such as the core group.
+fn compare_groups(one: &str, other: &str) -> Ordering {
+    one.bytes().cmp(other.bytes())
+}
+
+impl Ord for GroupKind {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare_groups(&self.group, &other.group).then_with(|| self.kind.cmp(&other.kind))
+    }
+}
+
+impl PartialOrd for GroupKind {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for GroupKind {
+    fn eq(&self, other: &Self) -> bool {
+        self.is((&other.group, &other.kind))
+    }
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 impl From<Kind> for GroupKind {
@@ -76,8 +105,18 @@ impl ObjectId {
     }
 
     pub(super) fn of(value: &Value) -> Self {
-        let kind = GroupKind::of(text(&value["apiVersion"]), text(&value["kind"]));
-        Self::new(kind, text(&value["metadata"]["namespace"]), text(&value["metadata"]["name"]))
+        let mut id = Self::default();
+        id.follow(value);
+        id
+    }
+
+    /// Becomes the identity of `value`, in the memory that it has.
+    pub(super) fn follow(&mut self, value: &Value) {
+        let metadata = &value["metadata"];
+        group_of(text(&value["apiVersion"])).clone_into(&mut self.kind.group);
+        text(&value["kind"]).clone_into(&mut self.kind.kind);
+        text(&metadata["namespace"]).clone_into(&mut self.namespace);
+        text(&metadata["name"]).clone_into(&mut self.name);
     }
 
     /// kapp's key: `namespace/group/Kind/name`.

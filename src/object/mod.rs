@@ -10,6 +10,7 @@ pub(crate) mod json;
 pub(crate) mod keys;
 pub(crate) mod kinds;
 mod selector;
+mod summary;
 mod survey;
 
 use std::fmt;
@@ -29,6 +30,7 @@ use json::{items, text};
 pub use selector::Selector;
 pub(crate) use selector::{is_label, is_qualified_name};
 use serde_json::Value;
+use summary::Summary;
 pub use survey::Gap;
 pub(crate) use survey::{Extent, Inventory, Reach, Survey};
 
@@ -46,6 +48,7 @@ struct Inner {
     metadata_only: bool,
     /// Takes the place of the UID of a live object that has none.
     stand_in: Option<Box<str>>,
+    summary: Summary,
 }
 
 /// One entry of `metadata.ownerReferences`.
@@ -70,20 +73,21 @@ pub(crate) struct Condition<'a> {
 impl Object {
     /// Wraps a JSON value. Missing parts of the identity are empty.
     pub fn new(value: Value) -> Self {
-        Self(Arc::new(Inner {
-            id: ObjectId::of(&value),
-            value,
-            managers: Vec::new(),
-            metadata_only: false,
-            stand_in: None,
-        }))
+        Self::from_parts(value, Vec::new(), false)
+    }
+
+    fn from_parts(value: Value, managers: Vec<FieldManager>, metadata_only: bool) -> Self {
+        let id = ObjectId::of(&value);
+        let summary = Summary::of(&value, &id);
+        Self(Arc::new(Inner { id, value, managers, metadata_only, stand_in: None, summary }))
     }
 
     /// Changes the object, copying it first if it is shared.
     pub(crate) fn edit(&mut self, change: impl FnOnce(&mut Value)) {
         let inner = Arc::make_mut(&mut self.0);
         change(&mut inner.value);
-        inner.id = ObjectId::of(&inner.value);
+        inner.id.follow(&inner.value);
+        inner.summary = Summary::of(&inner.value, &inner.id);
     }
 
     /// The identity, which does not depend on the API version.
@@ -118,17 +122,17 @@ impl Object {
 
     /// `metadata.uid`, empty for an object that is not live. Where a server gives none, its name and time of creation.
     pub fn uid(&self) -> &str {
-        self.0.stand_in.as_deref().unwrap_or_else(|| text(&self.metadata()["uid"]))
+        self.0.stand_in.as_deref().unwrap_or(&self.0.summary.uid)
     }
 
     /// The value of a label.
     pub fn label(&self, key: &str) -> Option<&str> {
-        self.metadata()["labels"][key].as_str()
+        self.0.summary.label(key).unwrap_or_else(|| self.metadata()["labels"][key].as_str())
     }
 
     /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata()["annotations"][key].as_str()
+        self.0.summary.may_have_annotation(key).then(|| self.metadata()["annotations"][key].as_str())?
     }
 
     /// When the server created it.
@@ -138,7 +142,7 @@ impl Object {
 
     /// Whether it has been deleted and is still held back.
     pub fn is_terminating(&self) -> bool {
-        self.metadata()["deletionTimestamp"].is_string()
+        self.0.summary.is_terminating
     }
 
     pub(crate) fn is(&self, kind: kinds::Kind) -> bool {
@@ -315,9 +319,7 @@ impl Object {
 
     /// The API version in the identity annotation, if that annotation names this very object.
     pub(crate) fn identified_version(&self) -> Option<&str> {
-        let (key, version) = self.annotation(keys::IDENTITY)?.strip_prefix("v1;")?.rsplit_once(';')?;
-        let ObjectId { namespace, name, kind } = self.id();
-        key.splitn(4, '/').eq([namespace, &kind.group, &kind.kind, name]).then_some(version)
+        self.0.summary.identified_version.as_deref()
     }
 }
 

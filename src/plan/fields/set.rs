@@ -56,10 +56,10 @@ impl Member<'_> {
 /// The children of a node: each one's key, what it selects, and its own set.
 pub(super) fn members(set: &Value) -> impl Iterator<Item = (&str, Member<'_>, &Value)> {
     entries(set).filter_map(|(key, child)| {
-        let member = match key.split_once(':')? {
-            ("f", name) => Member::Field(name),
-            ("k", json) => Member::Keyed(serde_json::from_str(json).ok()?),
-            ("v", json) => Member::Scalar(serde_json::from_str(json).ok()?),
+        let member = match key.split_at_checked(2)? {
+            ("f:", name) => Member::Field(name),
+            ("k:", json) => Member::Keyed(serde_json::from_str(json).ok()?),
+            ("v:", json) => Member::Scalar(serde_json::from_str(json).ok()?),
             _ => return None,
         };
         Some((key.as_str(), member, child))

@@ -1,9 +1,11 @@
 //! The proof that an apply would change nothing, which saves its dry run.
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::Itertools;
 use kube_quantity::ParsedQuantity;
 use serde_json::Value;
 
-use super::set::{Member, is_leaf, members};
+use super::set::{is_leaf, members};
 use crate::object::json::{entries, is_empty, items};
 use crate::object::keys;
 
@@ -34,15 +36,15 @@ fn map_holds(
     same_input: Lazy<'_>,
     is_ignored: &dyn Fn(&str) -> bool,
 ) -> bool {
-    let nothing_dropped = members(declared)
-        .all(|(_, member, _)| matches!(member, Member::Field(name) if desired.get(name).is_some() || is_ignored(name)));
-    nothing_dropped
-        && entries(desired).filter(|(name, _)| !is_ignored(name)).all(|(name, value)| {
-            match declared.get(format!("f:{name}")) {
-                Some(child) => holds(value, &live[name], child, same_input),
-                None => *value == live[name] || (is_empty(value) && is_empty(&live[name]) && same_input()),
-            }
-        })
+    // Both are in the order of their names. A key that is no field's sorts first, and matches none.
+    let owned = members(declared).map(|(key, _, child)| (key.strip_prefix("f:"), child));
+    entries(desired).merge_join_by(owned, |(name, _), (owned, _)| Some(name.as_str()).cmp(owned)).all(|pair| match pair
+    {
+        Right((dropped, _)) => dropped.is_some_and(is_ignored),
+        Left((name, _)) | Both((name, _), _) if is_ignored(name) => true,
+        Both((name, value), (_, child)) => holds(value, &live[name], child, same_input),
+        Left((name, value)) => *value == live[name] || (is_empty(value) && is_empty(&live[name]) && same_input()),
+    })
 }
 
 /// An atomic value may hold defaults that look just like dropped fields. Only `same_input` tells them apart.

@@ -1,0 +1,56 @@
+//! What planning asks of every object many times over, kept in one place.
+//!
+//! Each look into the metadata leads through several trees, and with thousands of objects those are seldom in the
+//! processor's cache.
+
+use serde_json::Value;
+
+use super::json::{entries, text};
+use super::{ObjectId, keys};
+
+/// The labels that tell whose an object is.
+const LABELS: [&str; 2] = [keys::APP, keys::APP_DIGEST];
+
+#[derive(Clone)]
+pub(super) struct Summary {
+    pub uid: Box<str>,
+    pub is_terminating: bool,
+    /// The API version in the identity annotation, if that annotation names this very object.
+    pub identified_version: Option<Box<str>>,
+    labels: [Option<Box<str>>; LABELS.len()],
+    /// The [`bit`] of each annotation's key.
+    annotations: u64,
+}
+
+impl Summary {
+    pub fn of(value: &Value, id: &ObjectId) -> Self {
+        let metadata = &value["metadata"];
+        let (labels, annotations) = (&metadata["labels"], &metadata["annotations"]);
+        Self {
+            uid: text(&metadata["uid"]).into(),
+            is_terminating: metadata["deletionTimestamp"].is_string(),
+            identified_version: version_in(text(&annotations[keys::IDENTITY]), id).map(Box::from),
+            labels: LABELS.map(|key| labels[key].as_str().map(Box::from)),
+            annotations: entries(annotations).fold(0, |bits, (key, _)| bits | bit(key)),
+        }
+    }
+
+    /// The outer `None` means that this label is not kept here.
+    pub fn label(&self, key: &str) -> Option<Option<&str>> {
+        LABELS.iter().zip(&self.labels).find(|(known, _)| **known == key).map(|(_, value)| value.as_deref())
+    }
+
+    pub fn may_have_annotation(&self, key: &str) -> bool {
+        self.annotations & bit(key) != 0
+    }
+}
+
+/// Keys that share one only cost a look into the metadata.
+fn bit(key: &str) -> u64 {
+    1 << ((key.len() * 7 + usize::from(key.bytes().last().unwrap_or(0))) % 64)
+}
+
+fn version_in<'a>(identity: &'a str, ObjectId { namespace, name, kind }: &ObjectId) -> Option<&'a str> {
+    let (key, version) = identity.strip_prefix("v1;")?.rsplit_once(';')?;
+    key.splitn(4, '/').eq([namespace, &kind.group, &kind.kind, name]).then_some(version)
+}
