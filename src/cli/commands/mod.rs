@@ -95,6 +95,16 @@ pub struct Ignored {
 }
 
 impl Command {
+    /// The flags of a command that people wait for.
+    pub fn flags_of(name: &str) -> Option<clap::Command> {
+        let command = clap::Command::new(name.to_owned());
+        match name {
+            "deploy" | "diff" => Some(deploy::DeployArgs::augment_args(command)),
+            "delete" => Some(delete::DeleteArgs::augment_args(command)),
+            _ => None,
+        }
+    }
+
     pub fn change_flags(&mut self) -> Option<&mut ChangeFlags> {
         match self {
             Self::Deploy(arguments) | Self::Diff(arguments) => Some(&mut arguments.changes),
