@@ -11,6 +11,7 @@ mod control_plane;
 
 mod app;
 mod bare;
+mod floor;
 mod mixed;
 mod options;
 mod race;
@@ -43,7 +44,6 @@ fn main() -> io::Result<()> {
     for section in rig.options.sections() {
         match section {
             Section::Compare => sections::compare::run(&rig),
-            Section::Floor => sections::floor::run(&rig),
             Section::Links => sections::links::run(&rig),
             Section::Verbs => sections::verbs::run(&rig),
             Section::Wait => sections::wait::run(&rig),

@@ -16,11 +16,11 @@ pub struct Options {
     #[arg(value_delimiter = ',')]
     sections: Vec<Section>,
 
-    /// The apps of `compare` and `floor`
+    /// The apps of `compare`
     #[arg(long, value_delimiter = ',', default_value = "few,argo-cd,mixed")]
     pub apps: Vec<AppChoice>,
 
-    /// The network round trips of `compare` and `floor`, in milliseconds
+    /// The network round trips of `compare`, in milliseconds
     #[arg(long, value_delimiter = ',', default_value = "0,30", value_parser = |text: &str| text.parse().map(Link::with_delay))]
     pub round_trips: Vec<Link>,
     /// The tools that are run; kapp is left out if it is not on PATH
@@ -54,10 +54,8 @@ pub struct Options {
 /// One table or group of tables, in the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Section {
-    /// appctl against its peers
+    /// appctl against its peers and the floors
     Compare,
-    /// appctl against the bare requests
-    Floor,
     /// A small app's serial round trips, and time and bytes over a VPN
     Links,
     /// rollback, drift, other deletes and large diffs, each against a peer

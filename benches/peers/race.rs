@@ -1,11 +1,13 @@
 //! The samples of every tool for one app over one link.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 
 use crate::app::App;
-use crate::report::{Sample, seconds};
+use crate::floor::Floor;
+use crate::report::{Sample, median, seconds};
 use crate::rig::Rig;
 use crate::slow_link::Link;
 use crate::tool::{Operation, Tool};
@@ -18,30 +20,43 @@ const FAR_SLOWER: f64 = 1.5;
 
 pub struct Race {
     samples: HashMap<(Tool, Operation), Vec<Sample>>,
+    floors: HashMap<(Floor, Operation), Vec<Duration>>,
     runs: u16,
 }
 
 impl Race {
-    /// The tools take turns, so that a slow spell of the machine hits them alike.
-    pub fn run(rig: &Rig, app: &App, link: Link) -> Self {
-        let tools = &rig.options.tools;
-        let mut race = Self { samples: HashMap::new(), runs: rig.options.runs };
-        for (run, &tool) in iproduct!(0..race.runs, tools) {
-            let is_close = |operation| {
-                let times = race.median(tool, operation).zip(race.fastest_peer(tools, operation));
-                times.is_some_and(|(own, fastest)| own.time < fastest.time.mul_f64(FAR_SLOWER))
-            };
-            let is_wanted = |&operation: &Operation| {
-                !tool.is_hopeless(operation, app, link) && (run == 0 || tool == Tool::Appctl || is_close(operation))
-            };
-            let wanted = OPERATIONS.into_iter().filter(is_wanted).collect_vec();
-            if !wanted.is_empty() {
-                for (operation, sample) in rig.life(tool, app, link, &wanted) {
-                    race.samples.entry((tool, operation)).or_default().push(sample);
+    /// The tools and the floors take turns, so that a slow spell of the machine hits them alike.
+    pub fn run(rig: &Rig, app: &App, link: Link, floors: &[Floor]) -> Self {
+        let mut race = Self { samples: HashMap::new(), floors: HashMap::new(), runs: rig.options.runs };
+        for run in 0..race.runs {
+            for &floor in floors {
+                for (operation, time) in floor.life(rig, app, link) {
+                    race.floors.entry((floor, operation)).or_default().push(time);
+                }
+            }
+            for &tool in &rig.options.tools {
+                let is_wanted = |&operation: &Operation| {
+                    !tool.is_hopeless(operation, app, link)
+                        && (run == 0 || tool == Tool::Appctl || race.is_close(&rig.options.tools, tool, operation))
+                };
+                let wanted = OPERATIONS.into_iter().filter(is_wanted).collect_vec();
+                if !wanted.is_empty() {
+                    for (operation, sample) in rig.life(tool, app, link, &wanted) {
+                        race.samples.entry((tool, operation)).or_default().push(sample);
+                    }
                 }
             }
         }
         race
+    }
+
+    fn is_close(&self, tools: &[Tool], tool: Tool, operation: Operation) -> bool {
+        let times = self.median(tool, operation).zip(self.fastest_peer(tools, operation));
+        times.is_some_and(|(own, fastest)| own.time < fastest.time.mul_f64(FAR_SLOWER))
+    }
+
+    pub fn floor(&self, floor: Floor, operation: Operation) -> Duration {
+        median(self.floors[&(floor, operation)].iter().copied())
     }
 
     pub fn median(&self, tool: Tool, operation: Operation) -> Option<Sample> {
@@ -51,11 +66,6 @@ impl Race {
     pub fn fastest_peer(&self, tools: &[Tool], operation: Operation) -> Option<Sample> {
         let peers = tools.iter().filter(|tool| **tool != Tool::Appctl);
         peers.filter_map(|&peer| self.median(peer, operation)).min_by_key(|sample| sample.time)
-    }
-
-    /// Over the fastest of these tools.
-    pub fn speed_up(&self, tools: &[Tool], operation: Operation) -> Option<f64> {
-        Some(self.fastest_peer(tools, operation)?.time.div_duration_f64(self.median(Tool::Appctl, operation)?.time))
     }
 
     pub fn cell(&self, tool: Tool, operation: Operation) -> String {

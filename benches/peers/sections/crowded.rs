@@ -4,8 +4,8 @@ use itertools::{Itertools, chain};
 use serde_json::{Value, json};
 
 use crate::app::{App, AppChoice};
-use crate::bare::{Bare, Write};
-use crate::report::{growth_row, growth_table, seconds};
+use crate::bare::Bare;
+use crate::report::{growth_row, growth_table, row, seconds};
 use crate::rig::Rig;
 use crate::slow_link::LOOPBACK;
 use crate::tool::Operation;
@@ -15,28 +15,33 @@ const OBJECTS: usize = 20_000;
 
 pub fn run(rig: &Rig) {
     let app = App::load(AppChoice::Small, &rig.options);
-    let note =
-        format!("appctl and {} on loopback, among {CRDS} unrelated CRDs and {OBJECTS} unrelated objects.", app.name);
-    growth_table("A crowded cluster", &note, "Alone", "Crowded");
-    let medians = |runs| rig.medians(&app, LOOPBACK, &Operation::ALL, runs);
     // A cluster-scoped object can own anything, so its delete has to look at the whole crowd.
     let wide = app.with(
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "wide"}}),
     );
-    let wide_delete = || rig.medians(&wide, LOOPBACK, &[Operation::Delete], rig.options.runs)[&Operation::Delete];
-    let (alone, wide_alone) = (medians(rig.options.runs), wide_delete());
+    let measure = || {
+        let medians = rig.medians(&app, LOOPBACK, &Operation::ALL, rig.options.runs);
+        let wide = rig.medians(&wide, LOOPBACK, &[Operation::Delete], rig.options.runs)[&Operation::Delete];
+        let rows = Operation::ALL.map(|operation| (operation.to_string(), medians[&operation]));
+        chain!(rows, [("delete, with a ClusterRole in the app".to_owned(), wide)]).collect_vec()
+    };
+    let (alone, site) = (measure(), rig.site());
 
-    let crowd = chain!((0..CRDS).map(crd), (0..OBJECTS).map(unrelated_object)).collect_vec();
-    Bare::new(rig, &rig.site(), LOOPBACK).write(Write::Apply, &crowd);
-    // The server sets a custom kind up when it is first asked for, which a real cluster did long ago.
-    medians(1);
+    for (title, crowd) in [
+        (format!("Among {CRDS} unrelated CRDs"), (0..CRDS).map(crd).collect_vec()),
+        (format!("And {OBJECTS} unrelated objects"), (0..OBJECTS).map(unrelated_object).collect_vec()),
+    ] {
+        let bare = Bare::new(rig, &site, LOOPBACK);
+        bare.time(vec![bare.apply(&crowd)]);
+        // The server sets a custom kind up when it is first asked for, which a real cluster did long ago.
+        rig.medians(&app, LOOPBACK, &[], 1);
 
-    let crowded = medians(rig.options.runs);
-    for operation in Operation::ALL {
-        growth_row(operation, alone[&operation], crowded[&operation]);
+        growth_table(&title, &format!("appctl and {} on loopback.", app.name), "Alone", "Crowded");
+        alone.iter().zip(measure()).for_each(|((_, alone), (label, crowded))| growth_row(label, *alone, crowded));
+        let empty = rig.site();
+        let bare = Bare::new(rig, &empty, LOOPBACK);
+        row(["one bare list of each kind", "", &seconds(bare.time(vec![bare.search()])), "", "", ""]);
     }
-    println!("| one bare list of each kind | | {} | | | |", seconds(Bare::new(rig, &rig.site(), LOOPBACK).search()));
-    growth_row("delete, with a ClusterRole in the app", wide_alone, wide_delete());
 }
 
 fn crd(index: usize) -> Value {

@@ -30,7 +30,7 @@ pub fn run(rig: &Rig) {
     let columns = ["App", "Operation", "appctl", "Fastest peer", "Speed-up", "kB"];
     table(&format!("Over {VPN}"), "The bytes are appctl's and that peer's, both ways.", columns);
     for app in [AppChoice::Small, AppChoice::ArgoCd].map(|choice| App::load(choice, &rig.options)) {
-        let race = Race::run(rig, &app, VPN);
+        let race = Race::run(rig, &app, VPN, &[]);
         for operation in OPERATIONS {
             let Some(ours) = race.median(Tool::Appctl, operation) else { continue };
             let peer = race.fastest_peer(&rig.options.tools, operation).unwrap_or(ours);
@@ -49,13 +49,15 @@ pub fn run(rig: &Rig) {
 
 /// The median of each operation, and then of a deploy that repeats one at once.
 fn times(rig: &Rig, app: &App, link: Link) -> Vec<Duration> {
-    let (medians, site) = (rig.medians(app, link, &Operation::ALL, rig.options.runs), rig.site());
+    // The difference of two times is less certain than either.
+    let runs = rig.options.runs.saturating_mul(2) + 1;
+    let (medians, site) = (rig.medians(app, link, &Operation::ALL, runs), rig.site());
     let repeat = |_| {
         site.perform(Tool::Appctl, Operation::Change, app, LOOPBACK);
         site.perform(Tool::Appctl, Operation::Deploy, app, LOOPBACK);
         site.perform(Tool::Appctl, Operation::NoChange, app, link).map(|sample| sample.time)
     };
-    let repeated = median((0..rig.options.runs).filter_map(repeat));
+    let repeated = median((0..runs).filter_map(repeat));
     site.remove(Tool::Appctl, app);
     chain!(Operation::ALL.map(|operation| medians[&operation].time), [repeated]).collect()
 }

@@ -3,7 +3,6 @@
 pub mod commands;
 pub mod compare;
 pub mod crowded;
-pub mod floor;
 pub mod library;
 pub mod links;
 pub mod scale;

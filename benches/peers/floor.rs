@@ -1,0 +1,83 @@
+//! The least time that an operation can take: its requests, with no process, no parsing and no thought between them.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::bare::{Bare, Round};
+use crate::race::OPERATIONS;
+use crate::rig::Rig;
+use crate::slow_link::Link;
+use crate::tool::Operation;
+
+pub const METHOD: &str = "\
+A floor is bare requests on one connection, 100 at a time, and in as few rounds as can be.
+
+- The bare floor is a dry run and a write of each object; a list of each kind; those lists and one dry run; or each \
+deletion and the wait for CRDs.
+- The guarded floor adds what the promises and the stored format need: discovery, the record, the lock, the history, the \
+revision and the time of the deploy; and for a delete a search of the namespace, the wait for Pods and a last look.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Floor {
+    Bare,
+    Guarded,
+}
+
+impl Floor {
+    pub const ALL: [Self; 2] = [Self::Bare, Self::Guarded];
+
+    /// Takes the app from its first deploy to its delete.
+    pub fn life(self, rig: &Rig, app: &App, link: Link) -> [(Operation, Duration); 4] {
+        let site = rig.site();
+        OPERATIONS.map(|operation| {
+            let bare = Bare::new(rig, &site, link);
+            let rounds = match self {
+                Self::Bare => bare_rounds(&bare, operation, &app.objects),
+                Self::Guarded => guarded_rounds(&bare, operation, &app.objects),
+            };
+            (operation, bare.time(rounds))
+        })
+    }
+}
+
+/// The object that changes is the app's last.
+fn changed(objects: &[Value]) -> &[Value] {
+    &objects[objects.len() - 1..]
+}
+
+fn bare_rounds(bare: &Bare<'_>, operation: Operation, objects: &[Value]) -> Vec<Round> {
+    match operation {
+        Operation::Deploy => vec![bare.dry_run(objects), bare.apply(objects)],
+        Operation::NoChange => vec![bare.list(objects)],
+        Operation::Preview | Operation::Change => vec![bare.list(objects), bare.dry_run(changed(objects))],
+        Operation::Delete => vec![bare.delete(objects)],
+    }
+}
+
+fn guarded_rounds(bare: &Bare<'_>, operation: Operation, objects: &[Value]) -> Vec<Round> {
+    // A write that changes nothing would cost the server less, so each has another state.
+    let note = |kind: &str, name: &str, state: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "annotations": {"state": state}}});
+    let record = |state| [note("ConfigMap", "record", state)];
+    let history = |state| [note("ConfigMap", "history", state), note("Secret", "revision", state)];
+    let look = || bare.discover() + bare.get(&record(""));
+    match operation {
+        Operation::Deploy => vec![
+            look() + bare.list(objects),
+            bare.dry_run(objects),
+            bare.apply(&record("locked")),
+            bare.apply(objects) + bare.apply(&history("begun")),
+            bare.apply(&record("done")) + bare.apply(&history("done")),
+        ],
+        Operation::NoChange => vec![look() + bare.list(objects), bare.apply(&record("unchanged"))],
+        Operation::Preview | Operation::Change => vec![look() + bare.list(objects), bare.dry_run(changed(objects))],
+        Operation::Delete => vec![
+            look() + bare.search(),
+            bare.apply(&record("locked")),
+            bare.delete(objects) + bare.await_no_pods(),
+            bare.list(objects) + bare.delete(&history("")),
+            bare.delete(&record("")),
+        ],
+    }
+}
