@@ -237,7 +237,7 @@ impl App {
     /// If ConfigMaps cannot be listed there.
     pub async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<AppSummary>, Error> {
         let summarise = |stored: Object| {
-            let name = stored.name().strip_suffix(SUFFIX).unwrap_or(stored.name()).to_owned();
+            let name = stored.name().trim_suffix(SUFFIX).to_owned();
             let parts = Record::parse(stored.clone()).map(|Record { spec, operation, deployed, .. }| {
                 (format!("{}={}", spec.label_key, spec.label_value), spec.last_change, operation, deployed)
             });

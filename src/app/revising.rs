@@ -197,9 +197,7 @@ impl<'a> Reviser<'a> {
             .options
             .revision_limit
             .saturating_sub(usize::from(self.number.is_some() && marks.current == self.number));
-        self.revisions
-            .map(|revisions| revisions.surplus(keep, &[marks.successful, marks.returning_to]))
-            .unwrap_or_default()
+        self.revisions.map_or_default(|revisions| revisions.surplus(keep, &[marks.successful, marks.returning_to]))
     }
 
     fn outdated_copies(&self, marks: &RevisionMarks) -> Vec<&'a Object> {

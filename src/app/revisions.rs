@@ -183,7 +183,7 @@ impl App {
 
 /// The members that the revision has and that were not `found`, unless their kind could not be searched.
 pub(super) fn missing(content: Option<Content>, found: &[Object], gaps: &[Gap]) -> Vec<Object> {
-    let mut missing = content.map(|content| content.missing(found.iter())).unwrap_or_default();
+    let mut missing = content.map_or_default(|content| content.missing(found.iter()));
     missing.retain(|object| {
         !gaps.iter().any(|gap| gap.hides_kind(object.kind()) && gap.extent != Extent::OtherNamespaces)
     });

@@ -105,7 +105,7 @@ impl Transaction<'_> {
         let (mut record, plan) = (self.record?.clone(), self.plan);
         record.set_inventory(plan.inventory.clone(), &plan.catalog);
         record.approval = plan.approval();
-        record.deleted_owners = self.request.delete().map(|_| deleted_owners(plan)).unwrap_or_default();
+        record.deleted_owners = self.request.delete().map_or_default(|_| deleted_owners(plan));
         if self.request.delete().is_some() && !plan.hook_runs().is_empty() {
             record.hooks = plan.hooks.during.clone();
         }

@@ -29,7 +29,7 @@ fn rare_flags(command: &Command) -> Vec<String> {
 }
 
 fn arrange(command: Command, full_help: &str, inherited: &[String]) -> Command {
-    let examples = command.get_after_help().map(|examples| format!("{examples}\n\n")).unwrap_or_default();
+    let examples = command.get_after_help().map_or_default(|examples| format!("{examples}\n\n"));
     let rest = rare_flags(&command).iter().chain(inherited).unique().join(" ");
     let switches = "A switch is turned off as --flag=false.";
     command

@@ -59,7 +59,7 @@ impl Query {
     }
 
     pub(super) fn path(&self, parameters: &[(&str, &str)]) -> String {
-        let labels = self.labels.as_ref().map(Selector::to_string).unwrap_or_default();
+        let labels = self.labels.as_ref().map_or_default(Selector::to_string);
         let selectors = [("labelSelector", labels.as_str()), ("fieldSelector", &self.fields)];
         path(&self.resource, &self.namespace, &[], &[&selectors, parameters].concat())
     }

@@ -50,7 +50,7 @@ impl Cluster {
         let call =
             Call { accept: "application/json;as=Table;g=meta.k8s.io;v=v1", is_optional: true, ..Call::get(target) };
         let table = async { self.call(call).await?.decode::<Value>().await };
-        table.await.map(|table| table["columnDefinitions"].clone()).unwrap_or_default()
+        table.await.map_or_default(|table| table["columnDefinitions"].clone())
     }
 
     /// The lines of a container's log, from the last `tail` of them on.
@@ -61,7 +61,7 @@ impl Cluster {
         tail: Option<u64>,
         part: LogPart,
     ) -> Result<impl Stream<Item = String> + Unpin + use<>, ApiError> {
-        let tail = tail.map(|lines| lines.to_string()).unwrap_or_default();
+        let tail = tail.map_or_default(|lines| lines.to_string());
         let switch = |wanted| if part == wanted { "true" } else { "" };
         let parameters = [
             ("container", container),

@@ -240,7 +240,7 @@ impl Cluster {
             .and_then(|seconds| seconds.parse::<u32>().ok())
             .map(|seconds| Duration::from_secs(seconds.into()));
         let (code, is_audited) = (response.status().as_u16(), response.headers().contains_key("audit-id"));
-        let body = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body = response.into_body().collect().await.map_or_default(|body| body.to_bytes());
         Err(ApiError { retry_after, is_audited, ..ApiError::from_reply(code, &body) })
     }
 

@@ -88,7 +88,7 @@ pub struct Diff {
 impl Diff {
     pub(crate) fn between(before: Option<&Value>, after: Option<&Value>, context: Option<usize>) -> Self {
         let sides = before.zip(after);
-        let [before, after] = [before, after].map(|value| value.map(to_yaml).unwrap_or_default());
+        let [before, after] = [before, after].map(|value| value.map_or_default(to_yaml));
         let deadline = Instant::now() + REFINEMENT_TIME;
         let diff = TextDiff::configure().algorithm(Algorithm::Myers).deadline(deadline).diff_lines(&before, &after);
         let (mut lines, mut starts) = (Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use super::limits::{MAX_ALIAS_BYTES, MAX_DEPTH, MAX_INPUT_BYTES, MAX_OBJECTS, MA
 
 /// Why some input cannot be used. Displays the file, the line if there is one, the cause and what to do about it.
 #[derive(Debug, thiserror::Error)]
-#[error("{file}{}: {problem}", .line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[error("{file}{}: {problem}", .line.map_or_default(|line| format!(":{line}")))]
 pub struct ManifestError {
     file: Arc<str>,
     line: Option<usize>,

@@ -21,8 +21,6 @@ mod yaml;
 #[cfg(test)]
 mod tests;
 
-use std::convert::Infallible;
-
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -71,10 +69,10 @@ impl Source {
 }
 
 impl FromStr for Source {
-    type Err = Infallible;
+    type Err = !;
 
     /// Reads `-` as standard input, `http://…` and `https://…` as a URL, and anything else as a path.
-    fn from_str(argument: &str) -> Result<Self, Infallible> {
+    fn from_str(argument: &str) -> Result<Self, !> {
         let is_web = |scheme: &str| scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https");
         Ok(match argument.split_once("://") {
             Some((scheme, _)) if is_web(scheme) => Self::Url(argument.to_owned()),

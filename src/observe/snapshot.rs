@@ -75,7 +75,7 @@ impl Observer {
         let (release, members) = release?;
         let handed_over = [versions?, members].concat();
         let newest = release.as_ref().and_then(|release| release.records.last()).filter(|_| membership.named.is_some());
-        let progress = newest.map(ReleaseProgress::on).unwrap_or_default();
+        let progress = newest.map_or_default(ReleaseProgress::on);
         let round = newest.map(|newest| Round::of_release(newest.uid(), progress.done));
         Ok(Snapshot {
             live: labelled.chain(&handed_over).map(|object| (object.id().clone(), object.clone())).collect(),

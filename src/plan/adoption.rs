@@ -69,7 +69,7 @@ fn take_from_app(
     snapshot: &Snapshot,
 ) -> Result<Result<Adoption, Conflict>, Unplanned> {
     let (own, owner) = (&snapshot.app, app_of(live, snapshot)?);
-    let name = owner.map(|app| format!("'{}' namespace: {} ", app.name, app.namespace)).unwrap_or_default();
+    let name = owner.map_or_default(|app| format!("'{}' namespace: {} ", app.name, app.namespace));
     let key = if live.label(keys::APP).is_some() { keys::APP } else { keys::APP_DIGEST };
     let app = format!("app {name}(label '{key}={}')", live.label(key).unwrap_or_default());
     let neighbour = owner.filter(|app| app.namespace == own.namespace);

@@ -128,7 +128,7 @@ pub(super) fn steady(object: &Object, rules: &Rules) -> Value {
 /// What the change sets, what that overwrites, and what it drops.
 fn written(change: &Change, before: Option<&Object>, rules: &Rules) -> Value {
     let view = |object: &Object| steady(object, rules);
-    let (mut desired, live) = (view(&change.object), before.map(view).unwrap_or_default());
+    let (mut desired, live) = (view(&change.object), before.map_or_default(view));
     let mut overwritten = at_declared_places(&live, &desired);
     let plain = desired.clone();
     for place in change.masks.iter().flat_map(|path| path.locate(change.object.value())) {
@@ -139,7 +139,7 @@ fn written(change: &Change, before: Option<&Object>, rules: &Rules) -> Value {
         place.set(&mut desired, json!([new != old, changes]));
         place.remove(&mut overwritten);
     }
-    let predicted = before.map(|live| view(&Ownership::of(live, &change.object, rules).predict())).unwrap_or_default();
+    let predicted = before.map_or_default(|live| view(&Ownership::of(live, &change.object, rules).predict()));
     let patch = json_patch::diff(&live, &predicted);
     let dropped = patch.iter().filter(|operation| matches!(operation, PatchOperation::Remove(_)));
     json!([desired, overwritten, dropped.map(|operation| operation.path().to_string()).collect_vec()])

@@ -211,6 +211,6 @@ fn connect(graph: &mut Graph, edges: &[(Node, Node)]) {
 }
 
 pub(super) fn label(change: &Change) -> String {
-    let event = change.hook.as_ref().map(|hook| format!("{} hook: ", hook.event.as_str())).unwrap_or_default();
+    let event = change.hook.as_ref().map_or_default(|hook| format!("{} hook: ", hook.event.as_str()));
     format!("{event}{} {}", change.action.as_str(), change.object)
 }

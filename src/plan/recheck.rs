@@ -201,7 +201,7 @@ impl Plan {
                 && !object.owners().any(|owner| stays(owner.uid))
         };
         let late = self.unplanned(found).filter(goes).map(|object| {
-            let parent = object.owners().next().map(|owner| owner.uid.to_owned()).unwrap_or_default();
+            let parent = object.owners().next().map_or_default(|owner| owner.uid.to_owned());
             Change::new(Action::Cascade(Cause { parent, ..Cause::default() }), object)
         });
         let mut plan = Self::new(late.collect(), &self.app, &self.catalog);

@@ -36,7 +36,7 @@ impl Change {
     pub fn drift(&self, rules: &Rules) -> Vec<Drift> {
         let drift =
             |update: &Update| Ownership::of(&update.before, &self.object, rules).changed_by(|_| true, &update.after);
-        self.update().map(drift).unwrap_or_default()
+        self.update().map_or_default(drift)
     }
 
     /// The text difference that this change makes. A dependent has none. Whichever `rules` are passed, the masks are

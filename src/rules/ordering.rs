@@ -87,8 +87,8 @@ fn expand(template: &str, object: &Object) -> Result<String, String> {
             "kind" => object.kind().kind.clone(),
             "name" => object.name().to_owned(),
             "namespace" => object.namespace().to_owned(),
-            "crd-group" => object.defined_kind().map(|kind| kind.group).unwrap_or_default(),
-            "crd-kind" => object.defined_kind().map(|kind| kind.kind).unwrap_or_default(),
+            "crd-group" => object.defined_kind().map_or_default(|kind| kind.group),
+            "crd-kind" => object.defined_kind().map_or_default(|kind| kind.kind),
             _ => return Err(format!("'{template}' has the unknown placeholder {{{placeholder}}}")),
         };
         if value.is_empty() {

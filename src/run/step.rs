@@ -32,7 +32,7 @@ impl Worker for Run<'_> {
                     finish = Box::pin(self.wait(*index, unblocked)) => self.forgive_lost_access(*index, finish),
                     Some(()) = limit => {
                         let limit = kube::core::Duration::from(self.options.object_timeout.unwrap_or_default());
-                        let reason = self.progress(*index).obstacle.take().map(|(_, reason)| reason).unwrap_or_default();
+                        let reason = self.progress(*index).obstacle.take().map_or_default(|(_, reason)| reason);
                         Err(StepError::Failed(Code::Timeout, format!("Resource timed out waiting after {limit}: {reason}")))
                     }
                 };

@@ -79,7 +79,7 @@ impl Run<'_> {
             let limit: OptionFuture<_> = deadline.as_ref().map(|(time, _)| sleep_until(*time)).into();
             let state = tokio::select! {
                 state = tracker.next() => state?,
-                Some(()) = limit => return Err(StepError::Failed(Code::Timeout, format!("{}, for too long", deadline.map(|(_, message)| message).unwrap_or_default()))),
+                Some(()) = limit => return Err(StepError::Failed(Code::Timeout, format!("{}, for too long", deadline.map_or_default(|(_, message)| message)))),
             };
             let object = match state {
                 ObjectState::Present(object) if object.uid() == written.uid() => object,

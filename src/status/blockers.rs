@@ -89,7 +89,7 @@ pub fn pod_trouble(pod: &Object) -> Option<String> {
     let of_container = containers(pod).find_map(|container| {
         let (waiting, ended) = (&container["state"]["waiting"], &container["state"]["terminated"]);
         let exit_code = ended["exitCode"].as_i64().or(container["lastState"]["terminated"]["exitCode"].as_i64());
-        let exit = exit_code.filter(|code| *code != 0).map(|code| format!("exit code {code}")).unwrap_or_default();
+        let exit = exit_code.filter(|code| *code != 0).map_or_default(|code| format!("exit code {code}"));
         let state = match waiting.is_object() {
             true => waiting,
             false if exit.is_empty() || container["ready"] == true => return None,

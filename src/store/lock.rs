@@ -227,7 +227,7 @@ impl Store {
     /// Waits until the lock on `seen` is freed or has expired. Expiry is timed on this machine's own monotonic clock;
     /// the server's clock can only shorten the wait for a lock that was left long ago.
     pub async fn await_unlocked(&self, seen: &Object, patience: Duration) -> Result<(), Error> {
-        let holder = Claim::on(seen).map(|claim| one_line(&claim.holder).into_owned()).unwrap_or_default();
+        let holder = Claim::on(seen).map_or_default(|claim| one_line(&claim.holder).into_owned());
         self.events.emit(Event::WaitingForLock(holder.clone()));
         let ours = seen.managers().iter().filter(|entry| entry.manager == keys::FIELD_MANAGER);
         let age = self.cluster.age_of(ours.filter_map(|entry| entry.time).max());

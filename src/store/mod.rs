@@ -64,7 +64,7 @@ impl Store {
         let (basis, name) = match name.split_once(':') {
             Some(("label", selector)) => (Basis::Label(selector.parse().map_err(Error::Usage)?), name),
             Some(("helm", release)) => (Basis::Release(release_name(release)?.to_owned()), name),
-            _ => (Basis::Named, name.strip_suffix(SUFFIX).unwrap_or(name)),
+            _ => (Basis::Named, name.trim_suffix(SUFFIX)),
         };
         if matches!(basis, Basis::Named) && !is_dns_subdomain(name) {
             return Err(Error::Usage(format!(

@@ -247,7 +247,7 @@ impl Record {
     }
 
     pub fn app_name(&self) -> &str {
-        self.id.name.strip_suffix(SUFFIX).unwrap_or(&self.id.name)
+        self.id.name.trim_suffix(SUFFIX)
     }
 
     pub fn lock(&self) -> Option<&str> {

@@ -30,7 +30,7 @@ fn kubectl_reads(text: &str) -> Result<Vec<Value>, String> {
         .output()
         .expect("kubectl starts");
     if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).into_owned());
+        return Err(String::from_utf8_lossy_owned(output.stderr));
     }
     Ok(Deserializer::from_slice(&output.stdout).into_iter().try_collect().expect("kubectl prints JSON"))
 }

@@ -40,7 +40,8 @@ pub fn run(rig: &Rig) {
         races.push(race);
     }
 
-    let note = "Geometric means, and the lowest cell. The floors show what a client would reach that took no time itself.";
+    let note =
+        "Geometric means, and the lowest cell. The floors show what a client would reach that took no time itself.";
     table("Speed-ups", note, ["Of", "Over the fastest peer", "Over default kapp"]);
     for (name, floor) in
         [("appctl", None), ("The guarded floor", Some(Floor::Guarded)), ("The bare floor", Some(Floor::Bare))]

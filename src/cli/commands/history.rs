@@ -43,7 +43,7 @@ pub async fn run(session: &Session, arguments: &HistoryArgs) -> Outcome {
 
 fn table(revisions: &[Revision], content: &'static str) -> Table {
     let row = |revision: &Revision| {
-        let rollback = revision.rollback_to.map(|number| format!("rollback to {number}: ")).unwrap_or_default();
+        let rollback = revision.rollback_to.map_or_default(|number| format!("rollback to {number}: "));
         let cells = vec![
             revision.number.to_string(),
             to_second(revision.time),

@@ -74,7 +74,7 @@ pub async fn run(session: &Session, arguments: &InspectArgs) -> Outcome {
         }
         items.iter().for_each(|(_, item)| ui.block(&printable(&format!("---\n{}", yaml(item)))));
     } else if arguments.status {
-        let status = |item: &Item| item.object.value().get("status").map(to_yaml).unwrap_or_default();
+        let status = |item: &Item| item.object.value().get("status").map_or_default(to_yaml);
         items.iter().for_each(|(_, item)| ui.block(&printable(&format!("---\n# {}\n{}", item.object, status(item)))));
     } else {
         let columns = [

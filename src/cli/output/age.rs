@@ -12,5 +12,5 @@ pub fn age(since: Option<Timestamp>) -> String {
 }
 
 pub fn to_second(time: Option<Timestamp>) -> String {
-    time.map(|time| format!("{time:.0}")).unwrap_or_default()
+    time.map_or_default(|time| format!("{time:.0}"))
 }

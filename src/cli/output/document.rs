@@ -67,7 +67,7 @@ fn change(change: &Change, plan: &Plan, options: Option<DiffOptions>) -> Value {
         "object": object(&change.object),
         "action": change.action.as_str(),
         "wait": change.wait.as_str(),
-        "diff": options.map(|options| change.diff(&plan.rules, options).to_string()).unwrap_or_default(),
+        "diff": options.map_or_default(|options| change.diff(&plan.rules, options).to_string()),
         "comparedLocally": change.compared_locally().is_some(),
         "restartsPods": change.restarts_pods(),
         "adoptedFrom": adopted_from,

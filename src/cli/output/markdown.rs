@@ -150,7 +150,7 @@ fn diffs(plans: &[&Plan], options: DiffOptions) -> Part {
 
 /// The whole comment. `subject` stands in where no plan came about, and `failure` is how the command ended.
 pub fn comment(reports: &[Report], subject: Option<&str>, context: Option<&str>, failure: Option<&Exit>) -> String {
-    let place = context.map(|context| format!(", context {}", code(context))).unwrap_or_default();
+    let place = context.map_or_default(|context| format!(", context {}", code(context)));
     let heading = |text: String| Part { opening: String::new(), entries: vec![(Rank::Heading, text)], closing: "" };
     let word = |exit: &Exit| match exit.code {
         Some(Code::Refused) => "❌ Refused",
@@ -172,7 +172,7 @@ pub fn comment(reports: &[Report], subject: Option<&str>, context: Option<&str>,
     // Of several plans, any may be the one that failed, so the failure has a heading of its own.
     let is_own = matches!(reports, [only] if !only.is_applied);
     let mut parts = Vec::from_iter(failure.filter(|_| !is_own).map(|exit| {
-        let subject = subject.filter(|_| reports.is_empty()).map(|subject| format!(": {subject}")).unwrap_or_default();
+        let subject = subject.filter(|_| reports.is_empty()).map_or_default(|subject| format!(": {subject}"));
         heading(format!("### {}{subject}{place}\n\n{}", word(exit), cause(exit)))
     }));
     for Report { subject, is_applied, is_empty, facts, parts: body } in reports {

@@ -185,7 +185,7 @@ fn by_root<'a>(changes: impl Iterator<Item = &'a Change>, one_by_one: bool, name
             .push(&change.object);
     }
     let describe = |((root, owner), objects): ((String, Option<&String>), Vec<&Object>)| {
-        let owner = owner.map(|owner| format!(", of {owner}")).unwrap_or_default();
+        let owner = owner.map_or_default(|owner| format!(", of {owner}"));
         let kinds = objects.iter().counts_by(|object| &object.kind().kind).into_iter().sorted();
         match one_by_one {
             true => objects.iter().map(|object| format!("{}{owner}: goes with {root}", name(object))).collect(),

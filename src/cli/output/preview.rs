@@ -109,9 +109,9 @@ pub fn show_diff(ui: &Ui, verb: &str, object: &Object, diff: &Diff) {
 fn diff_text(ui: &Ui, diff: &Diff, numbered: bool) -> String {
     let render = |line: &Line| {
         let path = line.path.as_ref().filter(|_| ui.is_terminal());
-        let heading = path
-            .map(|path| format!("{}\n", ui.paint(&Style::new().cyan(), &format!("  {}", super::one_line(path)))))
-            .unwrap_or_default();
+        let heading = path.map_or_default(|path| {
+            format!("{}\n", ui.paint(&Style::new().cyan(), &format!("  {}", super::one_line(path))))
+        });
         if path.is_some() && line.kind == LineKind::Gap {
             return heading;
         }
@@ -159,8 +159,8 @@ fn table(plan: &Plan, has_room: bool) -> Table {
             if change.op() == Op::Noop { "" } else { change.op().as_str() }.to_owned(),
             change.strategy(),
             if change.wait == Wait::None { "" } else { change.wait.as_str() }.to_owned(),
-            readiness.as_ref().map(|readiness| readiness.state.as_str().to_owned()).unwrap_or_default(),
-            readiness.map(|readiness| readiness.message).unwrap_or_default(),
+            readiness.as_ref().map_or_default(|readiness| readiness.state.as_str().to_owned()),
+            readiness.map_or_default(|readiness| readiness.message),
         ];
         (style, cells)
     };

@@ -146,7 +146,7 @@ impl Progress {
             Event::Done(change, _) if change.wait == Wait::None => {}
             Event::Done(change, _) => self.say(&format!("ok: {}", waiting(change)), &plain),
             Event::Failed(failure) => {
-                let object = failure.object.as_ref().map(|object| format!(" {object}")).unwrap_or_default();
+                let object = failure.object.as_ref().map_or_default(|object| format!(" {object}"));
                 self.say(&format!("fail: {}{object}", failure.doing.trim_start_matches("waiting on ")), &red);
                 failure.message.lines().for_each(|line| detail(line.trim()));
             }

@@ -42,7 +42,6 @@ fn row(change: &Change, action: &str, plan: &Plan) -> (Style, Vec<String>) {
     let trouble = live.map(|live| Readiness::of(live, &plan.rules)).filter(|readiness| readiness.state != State::Ready);
     let object = &change.object;
     let cells = [notes::namespace_of(object), action, &object.kind().kind, object.name()].map(str::to_owned);
-    let state =
-        [age(change.live().and_then(Object::created)), trouble.map(|readiness| readiness.message).unwrap_or_default()];
+    let state = [age(change.live().and_then(Object::created)), trouble.map_or_default(|readiness| readiness.message)];
     (style, cells.into_iter().chain(state).collect())
 }

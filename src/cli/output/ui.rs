@@ -398,5 +398,5 @@ fn pretty_json(value: &impl Serialize, indent: &[u8]) -> String {
     let mut serializer =
         serde_json::Serializer::with_formatter(Vec::new(), serde_json::ser::PrettyFormatter::with_indent(indent));
     let _ = value.serialize(&mut serializer);
-    escape_controls(String::from_utf8_lossy(&serializer.into_inner()).into_owned())
+    escape_controls(String::from_utf8_lossy_owned(serializer.into_inner()))
 }

@@ -41,12 +41,12 @@ async fn serve(response: String, endless: &'static [u8]) -> String {
 
 #[test]
 fn an_argument_is_stdin_a_url_or_a_path() {
-    assert!(matches!("-".parse(), Ok(Source::Stdin)));
+    std::assert_matches!("-".parse(), Ok(Source::Stdin));
     for url in ["http://example.test/a", "HTTPS://example.test/a"] {
-        assert!(matches!(url.parse(), Ok(Source::Url(parsed)) if parsed == url));
+        std::assert_matches!(url.parse(), Ok(Source::Url(parsed)) if parsed == url);
     }
     for file in ["./-", "http.yaml", "a/http://b"] {
-        assert!(matches!(file.parse(), Ok(Source::Path(parsed)) if parsed == Path::new(file)));
+        std::assert_matches!(file.parse(), Ok(Source::Path(parsed)) if parsed == Path::new(file));
     }
 }
 

@@ -48,7 +48,7 @@ impl Drift {
         Self {
             path,
             kind,
-            manager: entry.map(|entry| entry.manager.clone()).unwrap_or_default(),
+            manager: entry.map_or_default(|entry| entry.manager.clone()),
             time: entry.and_then(|entry| entry.time),
         }
     }

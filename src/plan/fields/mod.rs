@@ -54,7 +54,7 @@ impl<'a> Ownership<'a> {
         let mut ownership = Self {
             live,
             desired,
-            declared: ours.map(FieldManager::fields).unwrap_or_default(),
+            declared: ours.map_or_default(FieldManager::fields),
             declared_version: ours.map_or(desired.api_version(), |entry| &entry.api_version),
             predecessors: Vec::new(),
             lender,

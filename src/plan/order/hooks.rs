@@ -59,7 +59,7 @@ impl Orderer<'_> {
         };
         let (ground, last) = (self.select(is_ground), self.select(|change| is_other(change) && outlasts(change)));
         let rest = self.select(|change| is_other(change) && !is_ground(change) && !outlasts(change));
-        let first = spans.first().map(|span| span.0.clone()).unwrap_or_default();
+        let first = spans.first().map_or_default(|span| span.0.clone());
         self.builder.link(&self.builder.waits(&ground), &first, Strength::Preferred, "Namespaces and CRDs");
         self.builder.link(&before.1, &self.builder.applies(&rest), Strength::Preferred, "the hooks before");
         self.builder.link(&self.builder.applies(&self.select(is_write)), &during.0, Strength::Preferred, "writing");
@@ -78,6 +78,6 @@ impl Orderer<'_> {
             let check = self.builder.check(roots.clone(), true, &roots);
             self.builder.link(&span.1, &check, Strength::Preferred, "");
         }
-        spans.last().map(|span| span.1.clone()).unwrap_or_default()
+        spans.last().map_or_default(|span| span.1.clone())
     }
 }

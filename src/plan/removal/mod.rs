@@ -192,7 +192,7 @@ impl<'a> Remover<'a> {
         let is_released = |target: &&Object| exemptions.get(target.uid()).is_some_and(|one| one.leaves_app);
         // Without a label to take off, what stays is left as it is.
         for target in self.leaving.iter().filter(is_released).filter(|_| self.app.membership.named.is_none()) {
-            let detach_from = detached.remove(target.uid()).map(owners_of).unwrap_or_default();
+            let detach_from = detached.remove(target.uid()).map_or_default(owners_of);
             changes.push(Change::new(Action::Orphan(detach_from), target));
         }
         changes.extend(detached.into_values().map(|object| Change::new(Action::Detach(owners_of(object)), object)));

@@ -164,7 +164,7 @@ fn argo_cds_hooks_run_in_their_waves_and_after_a_failure() {
         let (outcome, writes) = sandbox.appctl_audited("deploy -a shop -f shop.yaml -y");
         outcome.exits_with(0);
         assert_in_order(&writes, &["create jobs/z", "create configmaps/a", "create jobs/smoke", "delete jobs/smoke"]);
-        assert!(matches!(&sandbox.kube.names("Job")[..], [first, _] if first.starts_with("migrate-")), "{writes:?}");
+        std::assert_matches!(&sandbox.kube.names("Job")[..], [first, _] if first.starts_with("migrate-"), "{writes:?}");
         sandbox.assert_up_to_date(setting("a", value) + hooks.clone());
     }
     sandbox.deploy_with(setting("a", "3") + hooks + job("broken", "example/broken:1"), "").fails();

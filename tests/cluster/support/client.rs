@@ -64,7 +64,7 @@ impl Resource {
 
     fn path(&self, namespace: Option<&str>) -> String {
         let root = if self.api_version == "v1" { "api" } else { "apis" };
-        let scope = namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        let scope = namespace.filter(|_| self.namespaced).map_or_default(|name| format!("/namespaces/{name}"));
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
     }
 }
@@ -249,7 +249,7 @@ impl Client {
         let lists = ["/api", "/apis"].map(|root| send(self.request(Method::GET, root).header("Accept", aggregated)));
         let mut resources = Vec::new();
         for group in lists.iter().flat_map(|list| items(&list["items"])) {
-            let prefix = group["metadata"]["name"].as_str().map(|name| format!("{name}/")).unwrap_or_default();
+            let prefix = group["metadata"]["name"].as_str().map_or_default(|name| format!("{name}/"));
             for version in items(&group["versions"]) {
                 resources.extend(items(&version["resources"]).iter().map(|resource| Resource {
                     api_version: format!("{prefix}{}", text(&version["version"])),

@@ -1,6 +1,5 @@
 //! A loopback proxy in front of the API server that makes one chosen request go wrong, or has a habit.
 
-use std::convert::Infallible;
 use std::future::pending;
 use std::io;
 use std::net::Ipv4Addr;
@@ -173,7 +172,7 @@ impl Relay {
                     hang_up.notify_one();
                     return pending().await;
                 };
-                Ok::<_, Infallible>(response)
+                Ok::<_, !>(response)
             }
         });
         let server = auto::Builder::new(TokioExecutor::new());

@@ -67,7 +67,7 @@ async fn accept_socks(client: &mut Client) -> io::Result<String> {
     client.write_all(&[SOCKS_VERSION, 0]).await?;
     let host = match client.read_u32().await?.to_be_bytes() {
         [.., SOCKS_IPV4] => Ipv4Addr::from(client.read_u32().await?).to_string(),
-        _ => String::from_utf8_lossy(&counted_bytes(client).await?).into_owned(),
+        _ => String::from_utf8_lossy_owned(counted_bytes(client).await?),
     };
     let port = client.read_u16().await?;
     client.write_all(&[SOCKS_VERSION, 0, 0, SOCKS_IPV4, 0, 0, 0, 0, 0, 0]).await?;
