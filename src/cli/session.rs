@@ -145,7 +145,7 @@ impl Session {
             Some(if is_plain { word.to_owned() } else { shlex::try_quote(word).ok()?.into_owned() })
         };
         match self.arguments.iter().skip(1).map(quote).collect::<Option<Vec<_>>>() {
-            Some(words) => format!("{} {} {extra}", super::invocation(&self.program), words.join(" ")),
+            Some(words) => format!("{} {} {extra}", super::arguments::invocation(&self.program), words.join(" ")),
             None => format!("run the same command with {extra}"),
         }
     }

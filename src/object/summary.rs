@@ -54,3 +54,48 @@ fn version_in<'a>(identity: &'a str, ObjectId { namespace, name, kind }: &Object
     let (key, version) = identity.strip_prefix("v1;")?.rsplit_once(';')?;
     key.splitn(4, '/').eq([namespace, &kind.group, &kind.kind, name]).then_some(version)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use serde_json::json;
+
+    use super::*;
+    use crate::object::Object;
+    use crate::object::json::{put, take};
+
+    const KEYS: &[&str] = &[keys::APP, keys::APP_DIGEST, keys::IDENTITY, keys::APPLIED, "", "ab", "bb", "é"];
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn an_object_tells_what_its_metadata_has_after_any_edit(
+            edits in prop::collection::vec((select(&["labels", "annotations"][..]), select(KEYS), prop::option::of("[xy]?")), 0..12),
+        ) {
+            let mut object = Object::new(json!({}));
+            for (section, key, value) in edits {
+                object.edit(|object| match value {
+                    Some(value) => put(object, &["metadata", section, key], value),
+                    None => drop(take(object, &["metadata", section, key])),
+                });
+                for key in KEYS {
+                    prop_assert_eq!(object.label(key), object.metadata()["labels"][key].as_str());
+                    prop_assert_eq!(object.annotation(key), object.metadata()["annotations"][key].as_str());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn an_identity_is_lost_with_the_name() {
+        let mut object = Object::new(json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}));
+        let identity = object.identity();
+
+        object.edit(|value| put(value, &["metadata", "annotations", keys::IDENTITY], identity));
+        assert_eq!(object.identified_version(), Some("apps/v1"));
+        object.edit(|value| put(value, &["metadata", "name"], "b"));
+        assert_eq!((object.name(), object.identified_version()), ("b", None));
+    }
+}

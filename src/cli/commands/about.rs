@@ -44,7 +44,7 @@ pub fn man(session: &Session) -> Outcome {
 
 /// One page, with a section for each command in place of references to pages of their own.
 fn write_man_page(page: &mut Vec<u8>) -> io::Result<()> {
-    let command = crate::cli::plain_command("appctl").version(VERSION);
+    let command = crate::cli::arguments::plain_command("appctl").version(VERSION);
     let man = Man::new(command.clone());
     for section in
         [Man::render_title, Man::render_name_section, Man::render_synopsis_section, Man::render_options_section]
