@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::removals::FREE_FORM;
 use super::set::{Member, is_leaf, members};
 use super::unchanged::{is_same_quantity, is_stored_as, is_zero};
 use crate::object::json::{entries, items};
@@ -36,21 +37,28 @@ impl Sets<'_> {
 }
 
 pub(super) fn apply(desired: &Object, live: &Value, sets: Sets<'_>, same_input: bool) -> Value {
-    let has_quantities = !desired.kind().is_custom() && !desired.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]);
-    merge(desired.value(), live, sets, Place { same_input, has_quantities, in_quantities: false })
+    let is_built_in = !desired.kind().is_custom();
+    let has_quantities = is_built_in && !desired.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]);
+    let place = Place { same_input, is_built_in, has_quantities, in_quantities: false, in_free_form: false };
+    merge(desired.value(), live, sets, place)
 }
 
 #[derive(Clone, Copy)]
 struct Place {
     same_input: bool,
+    /// The server drops what is empty and fills in well-known defaults. A custom resource is stored as it is.
+    is_built_in: bool,
     /// The server normalises quantities in this kind.
     has_quantities: bool,
     in_quantities: bool,
+    /// The keys are the user's own, so none is a default.
+    in_free_form: bool,
 }
 
 impl Place {
     fn enter(self, name: &str) -> Self {
-        Self { in_quantities: self.in_quantities || (self.has_quantities && QUANTITIES.contains(&name)), ..self }
+        let in_quantities = self.in_quantities || (self.has_quantities && QUANTITIES.contains(&name));
+        Self { in_quantities, in_free_form: FREE_FORM.contains(&name), ..self }
     }
 }
 
@@ -60,6 +68,7 @@ fn merge(desired: &Value, live: &Value, sets: Sets<'_>, place: Place) -> Value {
         (Value::Object(_), Value::Object(_)) if !owned_whole => merge_map(desired, live, sets, place),
         (Value::Array(_), Value::Array(_)) if !is_leaf(sets.all) => merge_list(desired, live, sets, place),
         _ if sets.declared.is_object() && place.same_input && is_stored_as(desired, live) => live.clone(),
+        _ if !place.is_built_in => desired.clone(),
         _ if sets.declared.is_object() && live.is_null() && is_zero(desired) => Value::Null,
         _ if is_alike(desired, live, place) => live.clone(),
         _ => desired.clone(),
@@ -120,11 +129,13 @@ fn is_alike(desired: &Value, live: &Value, place: Place) -> bool {
         (Value::Object(_), Value::Object(_)) => {
             let is_default = |name: &str, value: &Value| {
                 value.is_null()
-                    || name == "status"
+                    || (name == "status" && value["phase"] == "Pending")
                     || value.as_str().is_some_and(|text| DEFAULTS_IN_ATOMS.contains(&(name, text)))
             };
             entries(desired).all(|(name, value)| is_alike(value, &live[name], place.enter(name)))
-                && entries(live).all(|(name, value)| desired.get(name).is_some() || is_default(name, value))
+                && entries(live).all(|(name, value)| {
+                    desired.get(name).is_some() || (!place.in_free_form && is_default(name, value))
+                })
         }
         (Value::Array(wanted), Value::Array(stored)) => {
             wanted.len() == stored.len()

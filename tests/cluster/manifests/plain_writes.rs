@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::typed_widgets;
 use crate::support::deploy_manifests::{config_map_of, deployment_with};
-use crate::support::manifests::{Manifest, WIDGET, config_map, deployment, object, service, widget};
+use crate::support::manifests::{
+    CRD, Manifest, WIDGET, WIDGET_CRD, config_map, crd_version, deployment, object, service, widget, widget_crd,
+};
 use crate::support::{Sandbox, eventually};
 
 fn with_env(values: &[(&str, &str)]) -> Manifest {
@@ -137,4 +139,48 @@ fn a_role_without_patch_is_enough_for_an_apps_whole_life() {
     run(&second, "diff --diff-exit-status").exits_with(2);
     sandbox.appctl_as(&user, "delete -a shop -y").succeeds();
     sandbox.kube.assert_released("ConfigMap", "kept");
+}
+
+#[test]
+fn what_only_looks_like_a_default_is_changed_without_the_servers_help() {
+    let policy = |labels: Value| {
+        let spec = json!({"podSelector": {"matchLabels": labels}});
+        object("networking.k8s.io/v1", "NetworkPolicy", "one").with_spec(spec)
+    };
+    let app = |labels: Value, list: Value, subresources: Value| {
+        let mut version = crd_version("v1", true, true);
+        version["subresources"] = subresources;
+        let widgets = list.as_array().unwrap().iter().enumerate();
+        let widgets = widgets.map(|(index, entry)| widget(&format!("w{index}")).with_spec(json!({"list": [entry]})));
+        widget_crd().with(json!({"spec": {"versions": [version]}})) + policy(labels) + widgets.collect::<Manifest>()
+    };
+    let before = json!([{"a": 1, "status": "False"}, {"a": 1, "protocol": "TCP"}, {"a": 1}]);
+    let after = json!([{"a": 1}, {"a": 1}, {"a": 1, "more": []}]);
+
+    // Fields that another tool still owns have to be passed on first, which a dry run cannot show.
+    for (tool, flags) in [(None, "--server-dry-run=false"), (Some("apply --server-side"), "--adopt")] {
+        let sandbox = Sandbox::new();
+        sandbox
+            .kubectl(&format!("apply --server-side -f {}", sandbox.write("crd.yaml", widget_crd()).display()))
+            .succeeds();
+        sandbox.kube.await_served(WIDGET);
+        let first = app(json!({"a": "1", "protocol": "TCP"}), before.clone(), json!({"status": {}}));
+        sandbox.write("first.yaml", &first);
+        match tool {
+            Some(command) => sandbox.kubectl(&format!("{command} -f first.yaml")),
+            None => sandbox.deploy_with(first, "--adopt"),
+        }
+        .succeeds();
+        let second = app(json!({"a": "1"}), after.clone(), json!({}));
+
+        let preview = sandbox.diff(&second, flags).mentions(&["5 update", "status: {}", "more: []"]);
+        assert_eq!(preview.stdout.matches("protocol: TCP").count(), 2, "{preview}");
+        sandbox.deploy_with(&second, flags).succeeds();
+
+        for (index, entry) in after.as_array().unwrap().iter().enumerate() {
+            assert_eq!(sandbox.kube.spec(WIDGET, &format!("w{index}")), json!({"list": [entry]}), "{flags}");
+        }
+        assert_eq!(sandbox.kube.spec("NetworkPolicy", "one")["podSelector"], json!({"matchLabels": {"a": "1"}}));
+        assert_eq!(sandbox.kube.spec(CRD, WIDGET_CRD)["versions"][0]["subresources"], json!({}));
+    }
 }
