@@ -29,7 +29,7 @@ pub(crate) struct Guesses {
     pub digest: String,
     /// The app's label, if an early look at the record has told it.
     pub label: Option<Selector>,
-    pub sent: Instant,
+    made: Instant,
     /// The resourceVersion of the record. An older list may lack what the run that wrote the record did.
     earliest: Option<u64>,
 }
@@ -67,6 +67,11 @@ impl Cluster {
         self.0.transport.connected().await
     }
 
+    /// When they went out, which may have had to wait for the handshakes.
+    pub(crate) fn departure_of(&self, guesses: &Guesses) -> Instant {
+        self.0.transport.opened.get().map_or(guesses.made, |opened| guesses.made.max((*opened).into()))
+    }
+
     /// The same connection, whose lists are answered by the guesses where they can be.
     pub(crate) fn with_guesses(&self, guesses: Guesses, record: Option<&Object>) -> Self {
         let earliest = record.map(|record| record.resource_version().parse().unwrap_or(u64::MAX));
@@ -77,7 +82,7 @@ impl Cluster {
 impl Guesses {
     /// For the app with this `appctl/app` label.
     pub fn new(digest: String, label: Option<Selector>) -> Self {
-        Self { all: Vec::new(), digest, label, sent: Instant::now(), earliest: None }
+        Self { all: Vec::new(), digest, label, made: Instant::now(), earliest: None }
     }
 
     /// The objects of `query` that the guesses have, and the query for the rest if there may be any.

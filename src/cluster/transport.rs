@@ -1,7 +1,7 @@
 //! Sends a request with the caller's credentials, and renews those as they expire.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -40,6 +40,8 @@ pub(super) struct Transport {
     may_log_in_slowly: bool,
     timeout: Duration,
     current: Mutex<Arc<Login>>,
+    /// When the first handshake ended.
+    pub opened: Arc<OnceLock<Instant>>,
 }
 
 struct Renewer {
@@ -72,16 +74,23 @@ impl Transport {
         let stack = Stack::new(config.clone(), proxy.clone(), &credential)?;
         let may_log_in_slowly = matches!(credentials, Some(Source::Plugin(_) | Source::Oidc(_)));
         let renewer = credentials.map(|source| Renewer { source, failure: None }.into());
-        let transport =
-            Self { config, proxy, renewer, may_log_in_slowly, timeout, current: Login::new(credential, stack).into() };
+        let transport = Self {
+            config,
+            proxy,
+            renewer,
+            may_log_in_slowly,
+            timeout,
+            current: Login::new(credential, stack).into(),
+            opened: Arc::default(),
+        };
         transport.open(Lane::Requests);
         Ok(transport)
     }
 
     /// Starts the handshake, so that it overlaps other work. A failure shows at the first request.
     pub fn open(&self, lane: Lane) {
-        let connections = Arc::clone(&self.current().stack.connections);
-        tokio::spawn(async move { connections.client(lane).await });
+        let (connections, opened) = (Arc::clone(&self.current().stack.connections), Arc::clone(&self.opened));
+        tokio::spawn(async move { connections.client(lane).await.map(|_| opened.set(Instant::now())) });
     }
 
     /// The login to send the next request with, renewed first if need be.

@@ -92,7 +92,7 @@ impl Observer {
             Self::load_either(store, options.previous_name.as_deref(), &kinds),
             identity::cluster_ids(store, !options.expected_digests.is_empty()).map(Ok),
         )?;
-        Ok(Self { clusters, began: guesses.sent, guesses: Some(guesses), ..observer })
+        Ok(Self { clusters, began: store.cluster.departure_of(&guesses), guesses: Some(guesses), ..observer })
     }
 
     /// Without a record it takes that of `previous_name`. `kinds` are those that the app is about to have.
