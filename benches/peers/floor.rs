@@ -12,11 +12,11 @@ use crate::slow_link::Link;
 use crate::tool::Operation;
 
 pub const METHOD: &str = "\
-A floor is bare requests on one connection, 100 at a time, and in as few rounds as can be.
+A floor is bare requests on one connection, 100 at a time.
 
 - The bare floor is a dry run and a write of each object; a list of each kind; those lists and one dry run; or each \
 deletion and the wait for CRDs.
-- The guarded floor adds what the promises and the stored format need: discovery, the record, the lock, the history, the \
+- The guarded floor adds what appctl's guards and stored format need: discovery, the record, the lock, the history, the \
 revision and the time of the deploy; and for a delete a search of the namespace, the wait for Pods and a last look.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +68,7 @@ fn guarded_rounds(bare: &Bare<'_>, operation: Operation, objects: &[Value]) -> V
             bare.dry_run(objects),
             bare.apply(&record("locked")),
             bare.apply(objects) + bare.apply(&history("begun")),
-            bare.apply(&record("done")) + bare.apply(&history("done")),
+            bare.apply(&record("done")) + bare.apply(&history("done")[..1]),
         ],
         Operation::NoChange => vec![look() + bare.list(objects), bare.apply(&record("unchanged"))],
         Operation::Preview | Operation::Change => vec![look() + bare.list(objects), bare.dry_run(changed(objects))],
