@@ -10,6 +10,8 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{DEPLOY, assert_both_connect, assert_both_refuse, sandbox, set_cluster};
+use crate::support::Sandbox;
+use crate::support::manifests::config_map;
 use crate::support::tunnel::Tunnel;
 
 #[test]
@@ -41,6 +43,20 @@ fn https_proxy_resolves_the_servers_name_itself() {
 
         assert_eq!(tunnel.requests().into_iter().dedup().collect_vec(), [format!("{request} api.localhost:6443")]);
     }
+}
+
+#[test]
+fn a_large_list_from_afar_comes_compressed() {
+    const SIZE: usize = 900_000;
+    let sandbox = Sandbox::private();
+    sandbox.deploy("app", config_map("large").with(json!({"data": {"text": "a".repeat(SIZE)}})));
+    let tunnel = Tunnel::to(sandbox.plane().port());
+    let far = json!({"server": "https://api.localhost:6443", "tls-server-name": "kubernetes", "proxy-url": tunnel.url("http")});
+    set_cluster(&sandbox, &far);
+
+    sandbox.appctl("diff -a app -f app.yaml --diff-exit-status").run().exits_with(2);
+
+    assert!((1..SIZE / 3).contains(&tunnel.bytes_received()), "{} bytes", tunnel.bytes_received());
 }
 
 #[test]

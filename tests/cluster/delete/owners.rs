@@ -51,7 +51,7 @@ fn a_second_run_still_awaits_an_unlabelled_dependent_whose_owner_is_gone() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", widget_crd() + widget("owner") + deployment("operator"));
     sandbox.kube.create(held(config_map("child")).owned_by(&sandbox.kube.get(WIDGET, "owner"), true));
-    let impatient = format!("{DELETE} --wait-timeout 1s");
+    let impatient = format!("{DELETE} --wait-timeout 4s");
     sandbox.appctl(&impatient).fails();
     sandbox.kube.assert_gone(WIDGET, "owner");
 

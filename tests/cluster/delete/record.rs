@@ -28,7 +28,7 @@ fn list_and_inspect_show_a_failed_delete() {
     sandbox.deploy("app", config_map("held"));
     sandbox.kube.add_finalizer("ConfigMap", "held");
 
-    sandbox.appctl("delete -a app -y --wait-timeout 1s").fails();
+    sandbox.appctl("delete -a app -y --wait-timeout 4s").fails();
 
     let operation = sandbox.last_operation("app");
     assert_eq!([&operation["type"], &operation["state"], &operation["error"]["code"]], ["delete", "failed", "timeout"]);

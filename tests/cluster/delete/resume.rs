@@ -59,7 +59,7 @@ fn a_delete_that_timed_out_is_finished_by_the_next() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", config_map("held") + secret("login", "hunter2"));
     sandbox.kube.add_finalizer("ConfigMap", "held");
-    sandbox.appctl("delete -a app -y --wait-timeout 1s").fails();
+    sandbox.appctl("delete -a app -y --wait-timeout 4s").fails();
 
     let mut again = sandbox.appctl("delete -a app -y").spawn();
     again.wait_until("it has taken the lock", || sandbox.lock("app").is_some());

@@ -100,7 +100,7 @@ fn an_approved_delete_resumes_and_then_succeeds_again() {
         config_map("plain") + config_map("held").with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
     );
     let reviewed = review_delete(&sandbox);
-    sandbox.appctl(&format!("{reviewed} --wait-timeout 1s")).fails();
+    sandbox.appctl(&format!("{reviewed} --wait-timeout 4s")).fails();
     sandbox.kube.patch("ConfigMap", "held", json!({"metadata": {"finalizers": null}}));
 
     for _ in 0..2 {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HOST, RETRY_AFTER};
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -232,6 +232,8 @@ impl Relay {
             }
         }
         request.headers_mut().remove(CONTENT_LENGTH);
+        // The habit has to be able to read the reply.
+        request.headers_mut().remove(ACCEPT_ENCODING);
         let (mut head, body) = self.forward(request).await?.into_parts();
         if call.verb == Verb::Watch {
             return Some(Response::from_parts(head, body));

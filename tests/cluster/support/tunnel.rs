@@ -2,11 +2,13 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+use tokio_util::io::InspectReader;
 
 const SOCKS_VERSION: u8 = 5;
 const SOCKS_IPV4: u8 = 1;
@@ -15,22 +17,28 @@ type Client = BufReader<TcpStream>;
 
 pub struct Tunnel {
     address: SocketAddr,
-    requests: Arc<Mutex<Vec<String>>>,
+    log: Arc<Log>,
     _runtime: Runtime,
+}
+
+#[derive(Default)]
+struct Log {
+    requests: Mutex<Vec<String>>,
+    bytes_received: AtomicUsize,
 }
 
 impl Tunnel {
     pub fn to(port: u16) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
-        let (address, requests) = (listener.local_addr().unwrap(), Arc::default());
-        let log = Arc::clone(&requests);
+        let (address, log) = (listener.local_addr().unwrap(), Arc::default());
+        let shared = Arc::clone(&log);
         runtime.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(connect(BufReader::new(client), port, Arc::clone(&log)));
+                tokio::spawn(connect(BufReader::new(client), port, Arc::clone(&shared)));
             }
         });
-        Self { address, requests, _runtime: runtime }
+        Self { address, log, _runtime: runtime }
     }
 
     pub fn url(&self, scheme: &str) -> String {
@@ -39,18 +47,25 @@ impl Tunnel {
 
     /// `CONNECT host:port` or `SOCKS host:port` for each request.
     pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
+        self.log.requests.lock().unwrap().clone()
+    }
+
+    /// From the server.
+    pub fn bytes_received(&self) -> usize {
+        self.log.bytes_received.load(Ordering::Relaxed)
     }
 }
 
-async fn connect(mut client: Client, port: u16, log: Arc<Mutex<Vec<String>>>) -> io::Result<()> {
+async fn connect(mut client: Client, port: u16, log: Arc<Log>) -> io::Result<()> {
     let request = match client.fill_buf().await? {
         [] => return Ok(()),
         [SOCKS_VERSION, ..] => accept_socks(&mut client).await?,
         _ => accept_http(&mut client).await?,
     };
-    log.lock().unwrap().push(request);
-    copy_bidirectional(&mut client, &mut TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?).await.map(drop)
+    log.requests.lock().unwrap().push(request);
+    let count = |bytes: &[u8]| _ = log.bytes_received.fetch_add(bytes.len(), Ordering::Relaxed);
+    let mut server = InspectReader::new(TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?, count);
+    copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
 async fn accept_http(client: &mut Client) -> io::Result<String> {
