@@ -1,78 +1,63 @@
-//! Requests with nothing around them: no parsing, checks or order.
+//! Writes down the requests of a floor, and times them.
 
-use std::ops::Add;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
-use futures::{StreamExt, stream};
 use itertools::Itertools;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Certificate, Method, RequestBuilder, StatusCode};
+use reqwest::Method;
+use reqwest::header::ACCEPT;
 use serde_json::Value;
 
 use crate::client::{items, text};
 use crate::rig::{Rig, Site};
-use crate::slow_link::Link;
+use crate::script::{self, Call, METADATA, Round, Script};
+use crate::slow_link::{LOOPBACK, Link};
 
-/// As many streams as the API server allows on one connection.
-const CONCURRENCY: usize = 100;
-const POLL: Duration = Duration::from_millis(5);
-const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+const JSON: &str = "application/json";
 const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const DISCOVERY_ROOTS: [&str; 2] = ["/api", "/apis"];
 /// On all that is applied, so that a list finds no more than that.
 const LABEL: &str = "bare";
 
-/// Requests that go at once.
-#[derive(Default)]
-pub struct Round {
-    requests: Vec<RequestBuilder>,
-    /// The paths of lists that have to be empty before the next round.
-    awaited: Vec<String>,
-}
-
-impl FromIterator<RequestBuilder> for Round {
-    fn from_iter<T: IntoIterator<Item = RequestBuilder>>(requests: T) -> Self {
-        Self { requests: requests.into_iter().collect(), ..Self::default() }
-    }
-}
-
-impl Add for Round {
-    type Output = Self;
-
-    fn add(mut self, other: Self) -> Self {
-        self.requests.extend(other.requests);
-        self.awaited.extend(other.awaited);
-        self
-    }
-}
-
-/// One connection, which opens with its first request.
 pub struct Bare<'a> {
     rig: &'a Rig,
     site: &'a Site<'a>,
     link: Link,
-    http: reqwest::Client,
 }
 
 impl<'a> Bare<'a> {
     pub fn new(rig: &'a Rig, site: &'a Site<'a>, link: Link) -> Self {
-        let authority = Certificate::from_pem(rig.plane.authority().pem().as_bytes()).expect("the PEM is valid");
-        let http = reqwest::Client::builder().tls_certs_only([authority]).no_proxy().http2_prior_knowledge().build();
-        Self { rig, site, link, http: http.expect("the client's settings are valid") }
+        Self { rig, site, link }
     }
 
+    /// The requests alone.
     pub fn time(&self, rounds: Vec<Round>) -> Duration {
+        let script = self.script(rounds);
+        let client = script.client();
         self.rig.settle();
         let start = Instant::now();
-        for Round { requests, awaited } in rounds {
-            self.rig.runtime.block_on(stream::iter(requests).for_each_concurrent(CONCURRENCY, send));
-            awaited.iter().for_each(|path| self.await_empty(path));
-        }
+        self.rig.runtime.block_on(script.play(&client));
         start.elapsed()
     }
 
+    /// A process of their own, which also parses the manifest and scans what it reads.
+    pub fn time_as_client(&self, rounds: Vec<Round>, manifest: Option<PathBuf>) -> Duration {
+        let (script, file) = (Script { manifest, scans: true, ..self.script(rounds) }, "script.json");
+        let json = serde_json::to_vec(&script).expect("a script is JSON");
+        fs::write(self.rig.plane.folder().join(file), json).expect("the folder is writable");
+        let program = env::current_exe().expect("the benchmark's own path");
+        self.site.measure_program(&program, self.link, &[script::FLAG, file], 0).time
+    }
+
+    fn script(&self, rounds: Vec<Round>) -> Script {
+        let [url, direct_url] = [self.link, LOOPBACK].map(|link| self.rig.url(link).to_owned());
+        let (authority, token) = (self.rig.plane.authority().pem(), self.rig.plane.admin().token.clone());
+        Script { url, direct_url, authority: authority.to_owned(), token, rounds, manifest: None, scans: false }
+    }
+
     pub fn get(&self, objects: &[Value]) -> Round {
-        objects.iter().map(|object| self.request(Method::GET, &self.path(object))).collect()
+        objects.iter().map(|object| Call::Get(self.path(object), JSON.into())).collect()
     }
 
     pub fn apply(&self, objects: &[Value]) -> Round {
@@ -87,9 +72,7 @@ impl<'a> Bare<'a> {
         let apply = |object: &Value| {
             let (path, mut object) = (self.path(object), object.clone());
             object["metadata"]["labels"][LABEL] = "".into();
-            self.request(Method::PATCH, &format!("{path}?fieldManager=bare&fieldValidation=Ignore{parameters}"))
-                .header(CONTENT_TYPE, "application/apply-patch+yaml")
-                .json(&object)
+            Call::Apply(format!("{path}?fieldManager=bare&fieldValidation=Ignore{parameters}"), object.to_string())
         };
         objects.iter().map(apply).collect()
     }
@@ -99,7 +82,7 @@ impl<'a> Bare<'a> {
         let crds = objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition");
         Round {
             awaited: self.collections(crds),
-            ..objects.iter().map(|object| self.request(Method::DELETE, &self.path(object))).collect()
+            ..objects.iter().map(|object| Call::Delete(self.path(object))).collect()
         }
     }
 
@@ -109,18 +92,20 @@ impl<'a> Bare<'a> {
 
     /// Each kind of these objects, which is the least that tells whether any of them has changed.
     pub fn list(&self, objects: &[Value]) -> Round {
-        self.collections(objects.iter()).iter().map(|path| self.request(Method::GET, path)).collect()
+        self.collections(objects.iter()).into_iter().map(|path| Call::Get(path, JSON.into())).collect()
     }
 
     pub fn discover(&self) -> Round {
-        DISCOVERY_ROOTS.iter().map(|root| self.request(Method::GET, root).header(ACCEPT, DISCOVERY)).collect()
+        DISCOVERY_ROOTS.into_iter().map(|root| Call::Get(root.into(), DISCOVERY.into())).collect()
     }
 
     /// The metadata of every kind in the namespace, which is the least that finds what a delete takes along.
     pub fn search(&self) -> Round {
         let mut paths = Vec::new();
         for root in DISCOVERY_ROOTS {
-            for group in items(&self.read(root, DISCOVERY)["items"]) {
+            let reply = self.site.kube.request(Method::GET, root).header(ACCEPT, DISCOVERY).send();
+            let groups: Value = reply.and_then(|reply| reply.json()).expect("the server has aggregated discovery");
+            for group in items(&groups["items"]) {
                 let version = &group["versions"][0];
                 let base = [root, group["metadata"]["name"].as_str().unwrap_or_default(), text(&version["version"])]
                     .join("/")
@@ -135,19 +120,7 @@ impl<'a> Bare<'a> {
                 paths.extend(plurals.map(|plural| self.site.kube.expand(&format!("{base}/namespaces/$NS/{plural}"))));
             }
         }
-        paths.iter().map(|path| self.request(Method::GET, path).header(ACCEPT, METADATA)).collect()
-    }
-
-    /// It asks the server's cache, and without the link's delay, so that it costs about as little as a watch.
-    fn await_empty(&self, path: &str) {
-        while !items(&self.read(&format!("{path}&resourceVersion=0"), METADATA)["items"]).is_empty() {
-            std::thread::sleep(POLL);
-        }
-    }
-
-    fn read(&self, path: &str, accept: &str) -> Value {
-        let reply = self.site.kube.request(Method::GET, path).header(ACCEPT, accept).send();
-        reply.and_then(|reply| reply.error_for_status()?.json()).expect("the API server answers")
+        paths.into_iter().map(|path| Call::Get(path, METADATA.into())).collect()
     }
 
     fn collections<'v>(&self, objects: impl Iterator<Item = &'v Value>) -> Vec<String> {
@@ -159,20 +132,4 @@ impl<'a> Bare<'a> {
         let kind = format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"]));
         self.site.kube.path(&kind, text(&object["metadata"]["name"]))
     }
-
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http
-            .request(method, format!("{}{path}", self.rig.url(self.link)))
-            .bearer_auth(&self.rig.plane.admin().token)
-    }
-}
-
-/// Only a read may find nothing, as that of a new app's record does.
-async fn send(request: RequestBuilder) {
-    let (client, request) = request.build_split();
-    let request = request.expect("the request is valid");
-    let is_read = request.method() == Method::GET;
-    let reply = client.execute(request).await.expect("the API server answers");
-    assert!(reply.status().is_success() || (is_read && reply.status() == StatusCode::NOT_FOUND), "{reply:?}");
-    reply.bytes().await.expect("the reply is whole");
 }

@@ -1,13 +1,14 @@
-//! The least time that an operation can take: its requests, with no process, no parsing and no thought between them.
+//! The least time that an operation can take: its requests, with no planning between them.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::app::App;
-use crate::bare::{Bare, Round};
+use crate::app::{App, Version};
+use crate::bare::Bare;
 use crate::race::OPERATIONS;
 use crate::rig::Rig;
+use crate::script::Round;
 use crate::slow_link::Link;
 use crate::tool::Operation;
 
@@ -17,27 +18,36 @@ A floor is bare requests on one connection, 100 at a time.
 - The bare floor is a dry run and a write of each object; a list of each kind; those lists and one dry run; or each \
 deletion and the wait for CRDs.
 - The guarded floor adds what appctl's guards and stored format need: discovery, the record, the lock, the history, the \
-revision and the time of the deploy; and for a delete a search of the namespace, the wait for Pods and a last look.";
+revision and the time of the deploy; and for a delete a search of the namespace, the wait for Pods and a last look.
+- The least client is a process that sends the guarded floor's requests, parses the manifest and scans the replies. It plans, \
+compares and prints nothing.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub enum Floor {
+    #[display("Bare floor")]
     Bare,
+    #[display("Guarded floor")]
     Guarded,
+    #[display("Least client")]
+    LeastClient,
 }
 
 impl Floor {
-    pub const ALL: [Self; 2] = [Self::Bare, Self::Guarded];
+    pub const ALL: [Self; 3] = [Self::Bare, Self::Guarded, Self::LeastClient];
 
     /// Takes the app from its first deploy to its delete.
     pub fn life(self, rig: &Rig, app: &App, link: Link) -> [(Operation, Duration); 4] {
         let site = rig.site();
         OPERATIONS.map(|operation| {
             let bare = Bare::new(rig, &site, link);
-            let rounds = match self {
-                Self::Bare => bare_rounds(&bare, operation, &app.objects),
-                Self::Guarded => guarded_rounds(&bare, operation, &app.objects),
+            let guarded = || guarded_rounds(&bare, operation, &app.objects);
+            let manifest = (operation != Operation::Delete).then(|| app.manifest(Version::First));
+            let time = match self {
+                Self::Bare => bare.time(bare_rounds(&bare, operation, &app.objects)),
+                Self::Guarded => bare.time(guarded()),
+                Self::LeastClient => bare.time_as_client(guarded(), manifest),
             };
-            (operation, bare.time(rounds))
+            (operation, time)
         })
     }
 }

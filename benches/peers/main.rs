@@ -17,6 +17,7 @@ mod options;
 mod race;
 mod report;
 mod rig;
+mod script;
 mod sections;
 mod slow_link;
 mod stopwatch;
@@ -30,7 +31,7 @@ use rig::Rig;
 
 fn main() -> io::Result<()> {
     // `cargo test --all-targets` runs this too, but without `--bench`.
-    if stopwatch::run_if_asked() || !env::args_os().any(|argument| argument == "--bench") {
+    if stopwatch::run_if_asked() || script::play_if_asked() || !env::args_os().any(|argument| argument == "--bench") {
         return Ok(());
     }
     let rig = Rig::start(Options::parse())?;

@@ -14,11 +14,8 @@ use crate::tool::{CONDITIONS, Operation, Tool};
 pub fn run(rig: &Rig) {
     let tools = &rig.options.tools;
     let apps = rig.options.apps.iter().map(|&choice| App::load(choice, &rig.options)).collect_vec();
-    let columns = chain!(
-        ["Round trip", "App", "Operation"],
-        tools.iter().map(|tool| tool.name()),
-        ["Speed-up", "Bare floor", "Guarded floor"]
-    );
+    let columns = chain!(["Round trip", "App", "Operation"], tools.iter().map(|tool| tool.name()), ["Speed-up"]);
+    let columns = chain!(columns.map(str::to_owned), Floor::ALL.map(|floor| floor.to_string()));
     let note = format!(
         "{CONDITIONS}\n\n{}\n\nSpeed-up is the fastest peer's time over appctl's. After a floor comes appctl's time over it. {SINGLE_RUNS}",
         floor::METHOD
@@ -40,13 +37,10 @@ pub fn run(rig: &Rig) {
         races.push(race);
     }
 
-    let note =
-        "Geometric means, and the lowest cell. The floors show what a client would reach that took no time itself.";
-    table("Speed-ups", note, ["Of", "Over the fastest peer", "Over default kapp"]);
-    for (name, floor) in
-        [("appctl", None), ("The guarded floor", Some(Floor::Guarded)), ("The bare floor", Some(Floor::Bare))]
-    {
-        row(chain!([name.to_owned()], [tools, &[Tool::Kapp][..]].map(|peers| speed_ups(&races, floor, peers))));
+    table("Speed-ups", "Geometric means, and the lowest cell.", ["Of", "Over the fastest peer", "Over default kapp"]);
+    for floor in chain!(Floor::ALL.map(Some), [None]) {
+        let name = floor.map_or("appctl".to_owned(), |floor| floor.to_string());
+        row(chain!([name], [tools, &[Tool::Kapp][..]].map(|peers| speed_ups(&races, floor, peers))));
     }
 }
 

@@ -45,6 +45,13 @@ pub struct ControlPlane {
     folder: Folder,
 }
 
+/// reqwest needs it before its first client.
+pub fn install_crypto() {
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl ControlPlane {
     /// Starts a control plane, and returns when its controllers are at work.
     pub fn start(options: Options) -> io::Result<Self> {
@@ -115,9 +122,7 @@ impl ControlPlane {
 
     /// An HTTP client that has every right and stays out of the audit log.
     pub fn http_client(&self) -> reqwest::blocking::Client {
-        // This fails only if a provider is installed already.
-        #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let authority = reqwest::Certificate::from_pem(self.authority().pem().as_bytes()).expect("the PEM is valid");
         let bearer = format!("Bearer {}", self.credentials.system.token).parse().expect("a token is hexadecimal");
         reqwest::blocking::Client::builder()
