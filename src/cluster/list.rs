@@ -190,10 +190,12 @@ impl Cluster {
         loop {
             let call =
                 Call { accept, is_optional, ..Call::get(query.path(&[("limit", &limit), ("continue", &token)])) };
-            let page: Page = match self.call(call).await {
-                Ok(reply) => reply.decode().await?,
+            let reply = match self.call(call).await {
+                Ok(reply) => reply,
                 Err(error) => return error.into_absence(&query.resource).map(|()| Listing::default()),
             };
+            let _decoder = self.0.traffic.decoders.acquire().await;
+            let page: Page = reply.decode().await?;
             if page.kind == "Status" {
                 return Err(ApiError::garbled());
             }

@@ -21,6 +21,8 @@ const GRUDGE: Duration = Duration::from_secs(60);
 /// What all requests of one client share.
 pub(super) struct Traffic {
     slots: Semaphore,
+    /// To decode more pages at once than there are cores would only take more memory.
+    pub decoders: Semaphore,
     /// For each collection that has answered 429, when to come back. One kind's trouble delays no other.
     resume_at: Mutex<HashMap<String, Instant>>,
     /// The kinds that a search has given up on, with when and why.
@@ -34,6 +36,7 @@ impl Default for Traffic {
     fn default() -> Self {
         Self {
             slots: Semaphore::new(MAX_IN_FLIGHT),
+            decoders: Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1),
             resume_at: Mutex::default(),
             given_up: Mutex::default(),
             refilled_at: Mutex::new(Instant::now()),

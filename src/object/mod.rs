@@ -188,6 +188,15 @@ impl Object {
         text(&self.metadata()["resourceVersion"])
     }
 
+    /// Whether it has all that `other` does, which may be only the metadata.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        if other.is_metadata_only() {
+            (self.id(), self.metadata()) == (other.id(), other.metadata())
+        } else {
+            self == other
+        }
+    }
+
     pub(crate) fn generation(&self) -> Option<i64> {
         self.metadata()["generation"].as_i64()
     }

@@ -11,7 +11,7 @@ mod rollout;
 mod snapshot;
 mod surroundings;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -56,6 +56,8 @@ pub(crate) struct Observer {
     guesses: Option<Guesses>,
     /// Nothing that it has seen is older than this.
     pub began: Instant,
+    /// By UID, objects from an earlier look. A sweep takes those that have not changed, and so holds no second copy.
+    pub known: HashMap<String, Object>,
 }
 
 impl Observer {
@@ -74,6 +76,7 @@ impl Observer {
             clusters: Vec::new(),
             guesses: None,
             began: Instant::now(),
+            known: HashMap::new(),
             own_kinds,
         }
     }

@@ -1,6 +1,7 @@
 //! Looks at everything that a deletion could reach, labelled or not.
 
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 
 use super::Observer;
 use crate::cluster::{Detail, Query, Search};
@@ -64,7 +65,14 @@ impl Observer {
                 || object.kind().is_custom()
                 || membership.is_labelled(object)
         };
-        let mut survey = self.search_keeping(searches, &could_be_reached).await?;
+        let unchanged = Mutex::new(Vec::new());
+        let is_news = |object: &Object| {
+            let known = self.known.get(object.uid()).filter(|known| known.covers(object));
+            known.inspect(|known| unchanged.lock().push((*known).clone())).is_none()
+        };
+        let mut survey = self.search_keeping(searches, &|object| could_be_reached(object) && is_news(object)).await?;
+        survey.objects.append(&mut unchanged.lock());
+        survey.keep_one_address();
         let has_gap =
             |kind: &GroupKind| survey.gaps.iter().any(|gap| gap.kind == *kind && gap.extent != Extent::OtherNamespaces);
         survey.complete = complete.into_iter().filter(|kind| !has_gap(kind)).collect();

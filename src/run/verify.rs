@@ -11,7 +11,7 @@ use crate::object::{ApiError, ApiErrorKind, Inventory, Object, Reach};
 use crate::observe::Observer;
 use crate::plan::cascade::is_being_emptied;
 use crate::plan::graph::Phase;
-use crate::plan::{Plan, Surprise};
+use crate::plan::{Change, Plan, Surprise};
 use crate::store::{Basis, Records, release_records};
 
 impl Run<'_> {
@@ -30,8 +30,10 @@ impl Run<'_> {
                 catalog.add_definition(crd);
             }
         }
-        let (observer, volumes) =
+        let (mut observer, volumes) =
             (Observer::new(self.store, catalog, &self.plan.inventory), self.plan.retained_volumes());
+        let planned = self.plan.changes.iter().filter_map(Change::deleted);
+        observer.known = planned.map(|object| (object.uid().to_owned(), object.clone())).collect();
         let volumes =
             volumes.iter().filter_map(|id| Some(self.cluster.get(self.plan.catalog.preferred(&id.kind)?, id)));
         let volumes = try_join_all(volumes);
