@@ -108,6 +108,10 @@ fn stateful_set(object: &Object) -> Obstacle {
     short_of(replicas(object) - partition - count(object, "updatedReplicas"), "replicas to be updated")
         .filter(|_| rolls(object))
         .or_else(|| short_of(replicas(object) - count(object, "readyReplicas"), "replicas to be ready"))
+        .or_else(|| {
+            short_of(replicas(object) - count(object, "availableReplicas"), "replicas to be ready for minReadySeconds")
+                .filter(|_| object.spec()["minReadySeconds"].as_i64() > Some(0))
+        })
         .or_else(|| short_of(count(object, "replicas") - replicas(object), "replicas to be deleted"))
 }
 

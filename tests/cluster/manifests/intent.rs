@@ -5,7 +5,7 @@ use http::Response;
 use serde_json::{Value, json};
 
 use crate::support::deploy_manifests::{config_map_of, deployment_with, job};
-use crate::support::manifests::{dead_webhook, deployment, object, secret, service, yaml};
+use crate::support::manifests::{dead_webhook, deployment, object, secret, service, workload, yaml};
 use crate::support::mock_server::MockServer;
 use crate::support::{Sandbox, eventually};
 
@@ -111,6 +111,18 @@ fn a_mutating_webhook_causes_no_new_version() {
 
     assert_eq!(["db-ver-1", "db-ver-2"].map(|name| sandbox.kube.password(name)), ["one", "two"]);
     sandbox.kube.assert_gone("Secret", "db-ver-3");
+}
+
+#[test]
+fn a_workload_is_awaited_for_its_min_ready_seconds() {
+    let sandbox = Sandbox::new();
+    for kind in ["Deployment", "StatefulSet"] {
+        let name = kind.to_lowercase();
+
+        sandbox.deploy(&name, workload(kind, &name, "example/app:1").with_spec(json!({"minReadySeconds": 3})));
+
+        assert_eq!(sandbox.kube.get(kind, &name)["status"]["availableReplicas"], 1, "{kind}");
+    }
 }
 
 #[test]

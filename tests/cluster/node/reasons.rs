@@ -21,6 +21,11 @@ fn assert_explained(manifests: Manifest, causes: &[&str]) {
     sandbox.delete_app("shop", "");
 }
 
+/// Without a probe, a container counts as ready if the kubelet happens to look before it has crashed.
+fn never_ready() -> serde_json::Value {
+    json!({"initialDelaySeconds": 99, "exec": {"command": ["true"]}})
+}
+
 fn web(pod: serde_json::Value) -> Manifest {
     running("Deployment", "web", STAY, json!({})).with_pod_spec(pod)
 }
@@ -59,15 +64,30 @@ fn a_pod_that_admission_refuses_is_explained_by_its_replica_set() {
 #[ignore = "needs tests/with-node"]
 fn a_crash_shows_the_last_lines_of_the_log() {
     assert_explained(
-        running("StatefulSet", "db", "echo cannot open the journal; exit 7", json!({})),
+        running("StatefulSet", "db", "echo cannot open the journal; exit 7", json!({"readinessProbe": never_ready()})),
         &["exit code 7", "main | cannot open the journal"],
     );
 }
 
 #[test]
 #[ignore = "needs tests/with-node"]
+fn a_crash_within_min_ready_seconds_is_not_a_success() {
+    let sandbox = Sandbox::on_node();
+    let crashing = running("StatefulSet", "db", "sleep 3; exit 7", json!({})).with_spec(json!({"minReadySeconds": 99}));
+    let mut run = sandbox.deploy_with(crashing, "").spawn();
+    run.wait_for("minReadySeconds");
+    run.wait_for("exit code 7");
+
+    run.signal(libc::SIGINT);
+
+    run.finish().exits_with(130);
+    sandbox.delete_app("shop", "");
+}
+
+#[test]
+#[ignore = "needs tests/with-node"]
 fn a_probe_that_ends_its_container_is_named() {
-    let probe = json!({"livenessProbe": {"periodSeconds": 1, "failureThreshold": 1, "exec": {"command": ["false"]}}, "readinessProbe": {"initialDelaySeconds": 99, "exec": {"command": ["true"]}}});
+    let probe = json!({"livenessProbe": {"periodSeconds": 1, "failureThreshold": 1, "exec": {"command": ["false"]}}, "readinessProbe": never_ready()});
     assert_explained(
         running("Deployment", "web", "trap 'exit 1' TERM; sleep 999 & wait", probe),
         &["Liveness probe failed"],
@@ -81,7 +101,7 @@ fn the_log_of_a_crash_shows_no_value_of_a_secret() {
         "Deployment",
         "web",
         "echo cannot reach u:$password@db; exit 1",
-        json!({"envFrom": [{"secretRef": {"name": "login"}}]}),
+        json!({"envFrom": [{"secretRef": {"name": "login"}}], "readinessProbe": never_ready()}),
     );
     assert_explained(crashing + secret("login", "hunter2hunter2"), &["cannot reach u:(value not shown)@db"]);
 }
