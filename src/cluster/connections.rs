@@ -41,17 +41,26 @@ pub(super) struct Connections {
     server: Uri,
     connector: Connector<MaybeHttpsStream<Route>>,
     clients: Mutex<HashMap<Lane, Arc<OnceCell<HttpClient>>>>,
-    /// How long the first connection took to open.
-    pub handshake: SetOnce<Duration>,
+    pub handshake: Arc<SetOnce<Handshake>>,
+}
+
+/// The opening of a client's first connection.
+pub(super) struct Handshake {
+    pub took: Duration,
+    pub ended: Instant,
 }
 
 impl Connections {
-    pub fn new(config: &Config, proxy: Option<Intercept>) -> Result<Self, BoxError> {
+    pub fn new(
+        config: &Config,
+        proxy: Option<Intercept>,
+        handshake: Arc<SetOnce<Handshake>>,
+    ) -> Result<Self, BoxError> {
         Ok(Self {
             server: config.cluster_url.clone(),
             connector: connector(config, proxy)?,
             clients: Mutex::default(),
-            handshake: SetOnce::new(),
+            handshake,
         })
     }
 
@@ -65,7 +74,7 @@ impl Connections {
     async fn connect(&self) -> Result<HttpClient, BoxError> {
         let started = Instant::now();
         let stream = self.connector.clone().oneshot(self.server.clone()).await?;
-        let _ = self.handshake.set(started.elapsed());
+        let _ = self.handshake.set(Handshake { took: started.elapsed(), ended: Instant::now() });
         let speaks_http2 = stream.connected().is_negotiated_h2();
         let (first, connector) = (Arc::new(Mutex::new(Some(stream))), self.connector.clone());
         let reuse_first = service_fn(move |uri: Uri| {

@@ -64,12 +64,12 @@ impl Cluster {
     /// How long the handshakes took, once they are over. It never ends if they fail.
     #[cfg(feature = "cli")]
     pub(crate) async fn connected(&self) -> std::time::Duration {
-        self.0.transport.connected().await
+        self.0.transport.handshake.wait().await.took
     }
 
     /// When they went out, which may have had to wait for the handshakes.
     pub(crate) fn departure_of(&self, guesses: &Guesses) -> Instant {
-        self.0.transport.opened.get().map_or(guesses.made, |opened| guesses.made.max((*opened).into()))
+        self.0.transport.handshake.get().map_or(guesses.made, |first| guesses.made.max(first.ended.into()))
     }
 
     /// The same connection, whose lists are answered by the guesses where they can be.

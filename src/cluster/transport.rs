@@ -1,7 +1,7 @@
 //! Sends a request with the caller's credentials, and renews those as they expire.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,11 +12,12 @@ use jiff::SignedDuration;
 use kube::Config;
 use kube::client::{Body, ConfigExt};
 use parking_lot::Mutex;
+use tokio::sync::SetOnce;
 use tower::{BoxError, ServiceBuilder, service_fn};
 use tower_http::decompression::DecompressionLayer;
 
 use super::Retry;
-use super::connections::{Connections, Lane};
+use super::connections::{Connections, Handshake, Lane};
 use super::credentials::{Credential, Source};
 use super::kubeconfig::{Destination, is_loopback};
 use super::reasons::chain;
@@ -40,8 +41,8 @@ pub(super) struct Transport {
     may_log_in_slowly: bool,
     timeout: Duration,
     current: Mutex<Arc<Login>>,
-    /// When the first handshake ended.
-    pub opened: Arc<OnceLock<Instant>>,
+    /// It outlasts the connections, which a new certificate replaces.
+    pub handshake: Arc<SetOnce<Handshake>>,
 }
 
 struct Renewer {
@@ -71,7 +72,8 @@ impl Transport {
             Some(source) => source.obtain(false, timeout).await?,
             None => Credential::default(),
         };
-        let stack = Stack::new(config.clone(), proxy.clone(), &credential)?;
+        let handshake = Arc::default();
+        let stack = Stack::new(config.clone(), proxy.clone(), &credential, &handshake)?;
         let may_log_in_slowly = matches!(credentials, Some(Source::Plugin(_) | Source::Oidc(_)));
         let renewer = credentials.map(|source| Renewer { source, failure: None }.into());
         let transport = Self {
@@ -81,7 +83,7 @@ impl Transport {
             may_log_in_slowly,
             timeout,
             current: Login::new(credential, stack).into(),
-            opened: Arc::default(),
+            handshake,
         };
         transport.open(Lane::Requests);
         Ok(transport)
@@ -89,8 +91,8 @@ impl Transport {
 
     /// Starts the handshake, so that it overlaps other work. A failure shows at the first request.
     pub fn open(&self, lane: Lane) {
-        let (connections, opened) = (Arc::clone(&self.current().stack.connections), Arc::clone(&self.opened));
-        tokio::spawn(async move { connections.client(lane).await.map(|_| opened.set(Instant::now())) });
+        let connections = Arc::clone(&self.current().stack.connections);
+        tokio::spawn(async move { connections.client(lane).await.map(drop) });
     }
 
     /// The login to send the next request with, renewed first if need be.
@@ -104,16 +106,11 @@ impl Transport {
             let credential = renewer.renew(old.has_lapsed(), self.timeout).await?;
             let stack = match credential.certificate == old.credential.certificate {
                 true => old.stack.clone(),
-                false => Stack::new(self.config.clone(), self.proxy.clone(), &credential)?,
+                false => Stack::new(self.config.clone(), self.proxy.clone(), &credential, &self.handshake)?,
             };
             *self.current.lock() = Login::new(credential, stack);
         }
         Ok(self.current())
-    }
-
-    #[cfg(feature = "cli")]
-    pub async fn connected(&self) -> Duration {
-        *self.current().stack.connections.handshake.wait().await
     }
 
     pub fn is_login_due(&self) -> bool {
@@ -162,13 +159,18 @@ impl Login {
 }
 
 impl Stack {
-    fn new(mut config: Config, proxy: Option<Intercept>, credential: &Credential) -> Result<Self, ConnectError> {
+    fn new(
+        mut config: Config,
+        proxy: Option<Intercept>,
+        credential: &Credential,
+        handshake: &Arc<SetOnce<Handshake>>,
+    ) -> Result<Self, ConnectError> {
         if let Some(certificate) = &credential.certificate {
             config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(&certificate.chain));
             config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(&certificate.key).into());
         }
         let failed = |error: BoxError| ConnectError::new("Using the kubeconfig's credentials", chain(&*error));
-        let connections = Arc::new(Connections::new(&config, proxy).map_err(failed)?);
+        let connections = Arc::new(Connections::new(&config, proxy, Arc::clone(handshake)).map_err(failed)?);
         let is_local = is_loopback(&config.cluster_url);
         let dispatch = service_fn({
             let connections = Arc::clone(&connections);
@@ -177,7 +179,7 @@ impl Stack {
                 async move {
                     let client = connections.client(request.extensions().get().copied().unwrap_or_default()).await?;
                     // On loopback, compressing takes longer than sending, unless it is the near end of a tunnel.
-                    if is_local && connections.handshake.get() < Some(&TUNNEL_HANDSHAKE) {
+                    if is_local && connections.handshake.get().is_none_or(|first| first.took < TUNNEL_HANDSHAKE) {
                         request.headers_mut().remove(ACCEPT_ENCODING);
                     }
                     client.request(request).await.map_err(BoxError::from)
