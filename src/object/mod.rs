@@ -24,7 +24,6 @@ pub(crate) use decode::{Decoded, FieldManager, has_field};
 use escape::one_line;
 pub use id::{GroupKind, ObjectId};
 pub(crate) use id::{is_dns_label, is_dns_subdomain, is_similar, name_suffix, random_suffix};
-use itertools::Itertools;
 use jiff::Timestamp;
 use json::{items, text};
 pub use selector::Selector;
@@ -321,8 +320,7 @@ impl Object {
 
     /// The address that the identity annotation names.
     pub(crate) fn identified_as(&self) -> Option<ObjectId> {
-        let key = self.annotation(keys::IDENTITY)?.strip_prefix("v1;")?.rsplit_once(';')?.0;
-        let (namespace, group, kind, name) = key.splitn(4, '/').collect_tuple()?;
+        let ([namespace, group, kind, name], _) = summary::split_identity(self.annotation(keys::IDENTITY)?)?;
         Some(ObjectId::new(GroupKind::new(group, kind), namespace, name))
     }
 

@@ -3,6 +3,7 @@
 //! Each look into the metadata leads through several trees, and with thousands of objects those are seldom in the
 //! processor's cache.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::json::{entries, text};
@@ -50,9 +51,15 @@ fn bit(key: &str) -> u64 {
     1 << ((key.len() * 7 + usize::from(key.bytes().last().unwrap_or(0))) % 64)
 }
 
-fn version_in<'a>(identity: &'a str, ObjectId { namespace, name, kind }: &ObjectId) -> Option<&'a str> {
+/// The namespace, group, kind and name in an identity annotation, and its API version.
+pub(super) fn split_identity(identity: &str) -> Option<([&str; 4], &str)> {
     let (key, version) = identity.strip_prefix("v1;")?.rsplit_once(';')?;
-    key.splitn(4, '/').eq([namespace, &kind.group, &kind.kind, name]).then_some(version)
+    Some((key.splitn(4, '/').collect_array()?, version))
+}
+
+fn version_in<'a>(identity: &'a str, ObjectId { namespace, name, kind }: &ObjectId) -> Option<&'a str> {
+    let (address, version) = split_identity(identity)?;
+    (address == [namespace, &kind.group, &kind.kind, name]).then_some(version)
 }
 
 #[cfg(test)]
