@@ -71,8 +71,11 @@ impl Observer {
             known.inspect(|known| unchanged.lock().push((*known).clone())).is_none()
         };
         let mut survey = self.search_keeping(searches, &|object| could_be_reached(object) && is_news(object)).await?;
-        survey.objects.append(&mut unchanged.lock());
-        survey.keep_one_address();
+        let mut unchanged = unchanged.into_inner();
+        if !unchanged.is_empty() {
+            survey.objects.append(&mut unchanged);
+            survey.keep_one_address();
+        }
         let has_gap =
             |kind: &GroupKind| survey.gaps.iter().any(|gap| gap.kind == *kind && gap.extent != Extent::OtherNamespaces);
         survey.complete = complete.into_iter().filter(|kind| !has_gap(kind)).collect();

@@ -121,9 +121,13 @@ fn a_look_that_waited_for_a_silent_kind_does_not_pass_for_a_fresh_one() {
 
 #[test]
 fn a_look_that_waited_for_a_slow_kind_does_not_pass_for_a_fresh_one() {
-    for command in ["delete -a app -y", "delete --older-than 1ms -y"] {
+    // With a digest, many apps are planned for twice, and the second time from the lists of the first.
+    for command in ["delete -a app -y", "delete --older-than 1ms -y", "delete --older-than 1ms -y --expect-plan DIGEST"]
+    {
         let sandbox = Sandbox::new();
         sandbox.deploy("app", config_map("a"));
+        let plan = sandbox.appctl("delete --older-than 1ms --diff-run -o json").succeeds().json();
+        let command = &command.replace("DIGEST", text(&plan["digest"]));
         let late = secret("late", "password").owned_by(&sandbox.kube.get("ConfigMap", "a"), false);
         sandbox.write("late.yaml", late);
 

@@ -103,6 +103,21 @@ fn a_claim_that_becomes_a_dependent_at_the_prompt_is_not_destroyed_unseen() {
 }
 
 #[test]
+fn a_second_look_follows_owners_through_dependents_that_have_not_changed() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy("app", config_map("owner"));
+    let child = sandbox.kube.create(config_map("child").owned_by(&sandbox.kube.get("ConfigMap", "owner"), true));
+    let mut run = sandbox.appctl("delete -a app").spawn_until_prompt();
+    sandbox.kube.create(claim("data").owned_by(&child, true));
+
+    run.answer("y");
+
+    run.finish().exits_with(1).stderr_has("persistentvolumeclaim/data");
+    sandbox.kube.assert_alive("ConfigMap", "owner");
+    sandbox.kube.assert_alive("PersistentVolumeClaim", "data");
+}
+
+#[test]
 fn the_operator_stays_until_a_dependent_of_its_configuration_is_finalized() {
     let sandbox = Sandbox::new();
     sandbox.deploy("app", deployment("operator") + config_map("settings"));
