@@ -173,7 +173,8 @@ impl<'a> Ownership<'a> {
             && self.hand_edits().is_none_or(|edits| !edits.removes_from(self.live.value()))
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
-            && unchanged::object_holds(self.desired.value(), self.live.value(), &self.declared, &|| self.same_input())
+            && unchanged::Proof { same_input: &|| self.same_input(), is_built_in: !self.desired.kind().is_custom() }
+                .object_holds(self.desired.value(), self.live.value(), &self.declared)
     }
 
     /// The live object after the write, as far as that can be told without the server.
@@ -276,7 +277,7 @@ impl<'a> Ownership<'a> {
         let is_enough = cleared == *self.applied()
             && self.declared_version == self.desired.api_version()
             && !(self.desired.kind().is_custom()
-                && removals::empties_a_map(self.desired.value(), self.live.value(), &cleared));
+                && removals::empties_a_collection(self.desired.value(), self.live.value(), &cleared));
         let mut patch = if is_enough || cleared == *self.live.value() {
             Value::Null
         } else {

@@ -64,10 +64,12 @@ impl Place {
 
 fn merge(desired: &Value, live: &Value, sets: Sets<'_>, place: Place) -> Value {
     let owned_whole = sets.all.is_object() && is_leaf(sets.all);
+    // A scalar or a list that is still declared has not been edited, so a webhook or an aggregated API respelled it.
+    let normalises = place.is_built_in || !desired.is_object();
     match (desired, live) {
         (Value::Object(_), Value::Object(_)) if !owned_whole => merge_map(desired, live, sets, place),
         (Value::Array(_), Value::Array(_)) if !is_leaf(sets.all) => merge_list(desired, live, sets, place),
-        _ if sets.declared.is_object() && place.same_input && is_stored_as(desired, live) => live.clone(),
+        _ if sets.declared.is_object() && place.same_input && is_stored_as(desired, live, normalises) => live.clone(),
         _ if !place.is_built_in => desired.clone(),
         _ if sets.declared.is_object() && live.is_null() && is_zero(desired) => Value::Null,
         _ if is_alike(desired, live, place) => live.clone(),
@@ -81,7 +83,8 @@ fn merge_map(desired: &Value, live: &Value, sets: Sets<'_>, place: Place) -> Val
         undeclared.filter_map(|(name, value)| Some((name, release(value, sets.child(&format!("f:{name}")), place)?)));
     let merged = entries(desired).filter_map(|(name, value)| {
         let merged = merge(value, &live[name], sets.child(&format!("f:{name}")), place.enter(name));
-        (!merged.is_null() || live.get(name).is_some()).then_some((name, merged))
+        let may_store_null = !place.is_built_in && !place.same_input;
+        (!merged.is_null() || live.get(name).is_some() || may_store_null).then_some((name, merged))
     });
     kept.chain(merged).collect()
 }

@@ -104,14 +104,14 @@ fn clear_alternatives(result: &mut Value, desired: &Value) {
     }
 }
 
-/// Whether the manifest declares a map that has content now, and is empty in `result`.
-pub(super) fn empties_a_map(desired: &Value, live: &Value, result: &Value) -> bool {
+/// Whether the manifest declares a map or a list that has content now, and is empty in `result`.
+pub(super) fn empties_a_collection(desired: &Value, live: &Value, result: &Value) -> bool {
     let in_items = || {
         itertools::izip!(items(desired), items(live), items(result))
-            .any(|(desired, live, result)| empties_a_map(desired, live, result))
+            .any(|(desired, live, result)| empties_a_collection(desired, live, result))
     };
-    (desired.is_object() && is_empty(result) && !is_empty(live))
-        || entries(desired).any(|(key, child)| empties_a_map(child, &live[key], &result[key]))
+    ((desired.is_object() || desired.is_array()) && is_empty(result) && !is_empty(live))
+        || entries(desired).any(|(key, child)| empties_a_collection(child, &live[key], &result[key]))
         || in_items()
 }
 

@@ -7,7 +7,7 @@ use tokio::runtime::Runtime;
 
 use crate::library::app_in;
 use crate::support::Sandbox;
-use crate::support::manifests::{WIDGET, widget_crd};
+use crate::support::manifests::{WIDGET, crd_version, deployment, object, widget, widget_crd};
 
 const ROUNDS: usize = 60;
 
@@ -137,6 +137,75 @@ fn skipping_the_dry_run_never_changes_the_plan() {
         }
     }
     assert!((ROUNDS..4 * ROUNDS).contains(&found_unchanged), "both answers have to be common, got {found_unchanged}");
+}
+
+#[test]
+fn drift_in_an_empty_value_or_a_free_form_map_is_undone() {
+    let sandbox = Sandbox::new();
+    sandbox.kube.create(widget_crd());
+    sandbox.kube.await_served(WIDGET);
+    let volumes = |volume: Value| json!({"template": {"spec": {"volumes": [volume]}}});
+    let mut cases = vec![
+        (
+            "Deployment",
+            deployment("it"),
+            volumes(json!({"name": "scratch", "emptyDir": {}})),
+            volumes(json!({"name": "scratch", "persistentVolumeClaim": {"claimName": "other"}})),
+        ),
+        (
+            "PodDisruptionBudget",
+            object("policy/v1", "PodDisruptionBudget", "it"),
+            json!({"minAvailable": 1, "selector": {}}),
+            json!({"selector": null}),
+        ),
+    ];
+    let in_a_widget = [
+        (json!({}), json!(null)),
+        (json!([]), json!(null)),
+        (json!({"tag": "1.10"}), json!({"tag": "1.1"})),
+        (json!({"verify": false}), json!({"verify": null})),
+        (json!({"replicas": 0}), json!({"replicas": null})),
+    ];
+    let widgets = in_a_widget.map(|(value, drift)| (json!({"size": 1, "value": value}), json!({"value": drift})));
+    cases.extend(widgets.map(|(spec, drift)| (WIDGET, widget("it"), spec, drift)));
+
+    for (kind, manifest, spec, drift) in cases {
+        let manifest = manifest.with_spec(spec);
+        sandbox.deploy_with(&manifest, "--wait=false").succeeds();
+        let deployed = sandbox.kube.spec(kind, "it");
+        sandbox.kube.patch(kind, "it", json!({"spec": drift}));
+
+        sandbox.appctl("drift -a shop").succeeds().has_line_with(&["it", kind.rsplit('/').next().unwrap(), "spec."]);
+        sandbox.diff(&manifest, "--wait=false --server-dry-run=false").mentions(&["1 update"]);
+        sandbox.deploy_with(&manifest, "--wait=false").succeeds();
+
+        assert_eq!(sandbox.kube.spec(kind, "it"), deployed, "{manifest}");
+        sandbox.diff(&manifest, "--wait=false").mentions(&["0 update"]);
+    }
+}
+
+#[test]
+fn a_custom_resource_gets_a_new_null_and_an_emptied_list_in_one_deploy() {
+    let sandbox = Sandbox::new();
+    let keyed = json!({
+        "type": "array", "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"],
+        "items": {"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}},
+    });
+    let spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"parts": keyed}});
+    let mut version = crd_version("v1", true, true);
+    version["schema"]["openAPIV3Schema"]["properties"]["spec"] = spec;
+    sandbox.kube.create(widget_crd().with_spec(json!({"versions": [version]})));
+    sandbox.kube.await_served(WIDGET);
+
+    for spec in [json!({"parts": [{"name": "a"}]}), json!({"parts": []}), json!({"parts": [], "limit": null})] {
+        let manifest =
+            json!({"apiVersion": "$NS.example.com/v1", "kind": "Widget", "metadata": {"name": "it"}, "spec": spec});
+
+        sandbox.deploy("shop", &manifest);
+
+        assert_eq!(sandbox.kube.spec(WIDGET, "it"), spec);
+        sandbox.assert_up_to_date(manifest);
+    }
 }
 
 async fn plan(app: &App, input: &str, trust_last_applied: bool) -> Operation {
