@@ -1,6 +1,6 @@
 //! Whether a plan still holds while it runs: before an update, before a deletion, and after a delete.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
@@ -9,7 +9,7 @@ use super::dependents::stands_alone;
 use super::digest::must_be_shown;
 use super::effects::{destroyed_by, is_retained};
 use super::fields::Ownership;
-use super::{Action, Cause, Change, Plan, Prune, Wait, order};
+use super::{Action, Cause, Change, Plan, Prune, Update, Wait, order};
 use crate::diff::visible;
 use crate::error::{Code, Error, Failure};
 use crate::object::{Gap, GroupKind, Inventory, Object, ObjectId, Survey, keys, kinds};
@@ -24,6 +24,8 @@ pub(crate) enum Surprise {
     Unannounced(Vec<(Object, Object)>),
     /// An object that was protected after the plan was made.
     Protected(Object),
+    /// An object that Kubernetes is to delete, and what has happened to it.
+    Changed(Object, &'static str),
     /// A volume that the plan showed as retained, and that no longer is.
     NotRetained(Object),
     /// A place that planning could search, and that now cannot be.
@@ -31,6 +33,11 @@ pub(crate) enum Surprise {
 }
 
 impl Change {
+    /// The claims or the volume that Kubernetes deletes because of this update.
+    pub(crate) fn effects(&self) -> Vec<ObjectId> {
+        self.applied_update().map_or_default(|update| destroyed_by(&update.before, &update.after))
+    }
+
     /// What has happened to an object that is about to be deleted or rebound, if that calls for a new plan.
     pub(crate) fn conflict_with(&self, current: &Object) -> Option<&'static str> {
         if matches!(self.action, Action::Rebind(_)) {
@@ -85,9 +92,38 @@ impl Plan {
         }
     }
 
-    /// Judges the [`retained_volumes`](Self::retained_volumes) as they are now.
-    pub(crate) fn recheck_volumes(volumes: Vec<Object>) -> Result<(), Surprise> {
-        volumes.into_iter().find(|volume| !is_retained(volume)).map(Surprise::NotRetained).map_or(Ok(()), Err)
+    /// Judges what is `found` of all that the update of `root` makes Kubernetes delete.
+    pub(crate) fn recheck_effects(root: &Object, found: &[Object], approved: &HashSet<&str>) -> Result<(), Surprise> {
+        let new = found.iter().filter(|object| !approved.contains(object.uid()) && !object.is_terminating());
+        let new = new.map(|object| (object.clone(), root.clone())).collect_vec();
+        if new.is_empty() { Ok(()) } else { Err(Surprise::Unannounced(new)) }
+    }
+
+    /// Judges the storage among `current` that Kubernetes is to delete, and the `volumes` behind the claims that go.
+    pub(crate) fn recheck_storage(&self, current: &[Object], volumes: &[Object]) -> Result<(), Surprise> {
+        let following =
+            self.changes.iter().filter(|change| change.is_cascade() && change.object.is_any(kinds::STORAGE));
+        let following: HashMap<&str, &Change> = following.map(|change| (change.object.uid(), change)).collect();
+        for object in current {
+            if let Some(conflict) = following.get(object.uid()).and_then(|change| change.conflict_with(object)) {
+                return Err(Surprise::Changed(object.clone(), conflict));
+            }
+        }
+        let updates = self.changes.iter().filter_map(Change::applied_update);
+        let updates: HashMap<&str, &Update> = updates.map(|update| (update.before.uid(), update)).collect();
+        let retained = self.retained_volumes();
+        for volume in volumes {
+            // An update may be yet to set its policy, or to lift its protection.
+            let update = updates.get(volume.uid());
+            if is_retained(update.map_or(volume, |update| &update.after)) {
+                continue;
+            } else if retained.contains(volume.id()) {
+                return Err(Surprise::NotRetained(volume.clone()));
+            } else if is_protected(volume) && !update.is_some_and(|update| is_protected(&update.before)) {
+                return Err(Surprise::Protected(volume.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// Judges a new look at what deleting `roots` would take along. `approved` has the UIDs that the run still deletes.

@@ -55,11 +55,15 @@ pub(super) fn behind(changes: &[Change], snapshot: &Snapshot) -> Result<HashMap<
 }
 
 impl Plan {
-    /// The volumes whose data stays only if they are still retained when their claims go, and that no update sees to.
-    pub(crate) fn retained_volumes(&self) -> Vec<ObjectId> {
+    /// The volumes that the plan shows as retained.
+    pub(crate) fn retained_volumes(&self) -> HashSet<ObjectId> {
         let names = self.volumes.values().filter(|volume| volume.is_retained()).flat_map(|volume| &volume.name);
-        let mut ids: HashSet<ObjectId> = names.map(|name| ObjectId::new(kinds::PV, "", name)).collect();
-        self.changes.iter().filter_map(Change::applied_update).for_each(|update| _ = ids.remove(update.before.id()));
-        ids.into_iter().collect()
+        names.map(|name| ObjectId::new(kinds::PV, "", name)).collect()
+    }
+
+    /// The volumes that the claims which go are bound to by now, as far as those are among `current`.
+    pub(crate) fn bound_volumes(&self, current: &[Object]) -> HashSet<ObjectId> {
+        let claims = current.iter().filter(|claim| claim.is(kinds::PVC) && self.volumes.contains_key(claim.uid()));
+        claims.filter_map(|claim| Some(ObjectId::new(kinds::PV, "", claim.spec()["volumeName"].as_str()?))).collect()
     }
 }

@@ -7,7 +7,7 @@ use super::Run;
 use super::context::StepError;
 use crate::cluster::Detail;
 use crate::error::{Code, ERRORS_SHOWN, Error, Report, abridged};
-use crate::object::{ApiError, ApiErrorKind, Inventory, Object, Reach};
+use crate::object::{ApiError, ApiErrorKind, Inventory, Object, ObjectId, Reach};
 use crate::observe::Observer;
 use crate::plan::cascade::is_being_emptied;
 use crate::plan::graph::Phase;
@@ -30,34 +30,39 @@ impl Run<'_> {
                 catalog.add_definition(crd);
             }
         }
-        let (mut observer, volumes) =
-            (Observer::new(self.store, catalog, &self.plan.inventory), self.plan.retained_volumes());
+        let mut observer = Observer::new(self.store, catalog, &self.plan.inventory);
         let planned = self.plan.changes.iter().filter_map(Change::deleted);
         observer.known = planned.map(|object| (object.uid().to_owned(), object.clone())).collect();
-        let volumes =
-            volumes.iter().filter_map(|id| Some(self.cluster.get(self.plan.catalog.preferred(&id.kind)?, id)));
-        let volumes = try_join_all(volumes);
-        let (survey, volumes) = tokio::try_join!(observer.surroundings(&self.plan.app.membership, reach), volumes)?;
-        let changed = |object, what| {
-            StepError::Failed(Code::Blocked, format!("{object} {what} after the plan was made: run the command again"))
+        let survey = observer.surroundings(&self.plan.app.membership, reach).await?;
+        self.plan.recheck(&roots, &survey, self.approved())?;
+        self.recheck_storage(&survey.objects).await
+    }
+
+    /// Looks at what an update makes Kubernetes delete. The update's own guard covers only the object that it writes.
+    pub(super) async fn recheck_effects(&self, change: &Change) -> Result<(), StepError> {
+        let found = try_join_all(change.effects().iter().map(|id| self.find(id))).await?;
+        let found = found.into_iter().flatten().collect_vec();
+        if found.is_empty() {
+            return Ok(());
+        }
+        Plan::recheck_effects(&change.object, &found, &self.approved())?;
+        self.recheck_storage(&found).await
+    }
+
+    async fn recheck_storage(&self, current: &[Object]) -> Result<(), StepError> {
+        let (retained, bound) = (self.plan.retained_volumes(), self.plan.bound_volumes(current));
+        let read = async |id: &ObjectId| match self.find(id).await {
+            // Planning does without it too, and then does not count on it.
+            Err(error) if error.is(ApiErrorKind::Forbidden) && !retained.contains(id) => Ok(None),
+            found => found,
         };
-        let verdict = Plan::recheck_volumes(volumes.into_iter().flatten().collect());
-        verdict.and_then(|()| self.plan.recheck(&roots, &survey, self.approved())).map_err(|surprise| match surprise {
-            Surprise::Protected(object) => changed(object, "was protected"),
-            Surprise::NotRetained(volume) => changed(volume, "lost its reclaim policy Retain"),
-            Surprise::Unannounced(objects) => {
-                let lines = objects.iter().map(|(object, root)| format!("{object}, with {root}"));
-                let lines = abridged(lines, ERRORS_SHOWN).map(|line| format!("\n    {line}")).join("");
-                let message = format!(
-                    "the plan did not show these, which would be destroyed; run the command again to see them:{lines}"
-                );
-                StepError::Failed(Code::Blocked, message)
-            }
-            Surprise::Unsearchable(gap) => {
-                let kind = if gap.forbidden { ApiErrorKind::Forbidden } else { ApiErrorKind::Unavailable };
-                ApiError::new(kind, format!("cannot list {gap}: {}", gap.reason)).into()
-            }
-        })
+        let volumes = try_join_all(retained.union(&bound).map(read).collect_vec()).await?;
+        Ok(self.plan.recheck_storage(current, &volumes.into_iter().flatten().collect_vec())?)
+    }
+
+    async fn find(&self, id: &ObjectId) -> Result<Option<Object>, ApiError> {
+        let Some(resource) = self.plan.catalog.preferred(&id.kind) else { return Ok(None) };
+        self.cluster.get(resource, id).await
     }
 
     /// Fails if Helm has stored a new revision of a release that was to be gone.
@@ -90,5 +95,29 @@ impl Run<'_> {
         }
         let late = plan.late_dependents(&found.objects, &self.approved())?;
         Ok(Run::new(self.store, &late, self.options, tokio::time::Instant::now()).execute(Phase::Main).await?)
+    }
+}
+
+impl From<Surprise> for StepError {
+    fn from(surprise: Surprise) -> Self {
+        let changed =
+            |what| Self::Failed(Code::Blocked, format!("{what} after the plan was made: run the command again"));
+        match surprise {
+            Surprise::Protected(object) => changed(format!("{object} was protected")),
+            Surprise::Changed(object, conflict) => changed(format!("{object}: {conflict}")),
+            Surprise::NotRetained(volume) => changed(format!("{volume} lost its reclaim policy Retain")),
+            Surprise::Unannounced(objects) => {
+                let lines = objects.iter().map(|(object, root)| format!("{object}, with {root}"));
+                let lines = abridged(lines, ERRORS_SHOWN).map(|line| format!("\n    {line}")).join("");
+                let message = format!(
+                    "the plan did not show these, which would be destroyed; run the command again to see them:{lines}"
+                );
+                Self::Failed(Code::Blocked, message)
+            }
+            Surprise::Unsearchable(gap) => {
+                let kind = if gap.forbidden { ApiErrorKind::Forbidden } else { ApiErrorKind::Unavailable };
+                ApiError::new(kind, format!("cannot list {gap}: {}", gap.reason)).into()
+            }
+        }
     }
 }

@@ -233,7 +233,9 @@ fn a_second_look_objects_to_what_the_plan_did_not_show() {
         match plan.recheck(&roots, &now.survey(), roots.iter().map(|root| root.uid()).collect()) {
             Ok(()) => String::new(),
             Err(Surprise::Unannounced(objects)) => objects.iter().map(|(object, _)| object.short()).unique().join(", "),
-            Err(Surprise::Protected(object) | Surprise::NotRetained(object)) => format!("changed {}", object.short()),
+            Err(Surprise::Protected(object) | Surprise::NotRetained(object) | Surprise::Changed(object, _)) => {
+                format!("changed {}", object.short())
+            }
             Err(Surprise::Unsearchable(gap)) => gap.to_string(),
         }
     };

@@ -7,6 +7,21 @@ use crate::support::manifests::{Manifest, claim, config_map};
 use crate::support::storage::{CLAIM, DISK, VOLUME, database, volume};
 use crate::support::{Sandbox, eventually};
 
+const PROTECT: (&str, &str) = ("appctl/protect", "true");
+
+fn annotate(sandbox: &Sandbox, kind: &str, name: &str, (key, value): (&str, &str)) {
+    sandbox.kube.patch(kind, name, json!({"metadata": {"annotations": {key: value}}}));
+}
+
+/// Gives a claim that exists a volume that goes with it.
+fn bind(sandbox: &Sandbox, claim: &str) {
+    sandbox.kube.create(volume("Delete", claim));
+    // The controller looks at an unchanged claim only every 15 s.
+    eventually("the volume is there", || sandbox.kube.get(VOLUME, DISK)["status"]["phase"] != "Pending");
+    annotate(sandbox, CLAIM, claim, ("example.com/touched", "true"));
+    sandbox.kube.await_bound(claim);
+}
+
 fn scaling_database(replicas: u32, when_scaled: &str) -> Manifest {
     database().with_spec(json!({
         "replicas": replicas,
@@ -32,6 +47,78 @@ fn a_scale_down_shows_the_claims_that_its_planned_policy_deletes() {
     sandbox.deploy("shop", scaling_database(1, "Delete")).mentions(&["data-db-1", "data-db-2"]);
 
     eventually("the claims go", || sandbox.kube.names(CLAIM) == ["data-db-0"]);
+}
+
+#[test]
+fn a_scale_down_spares_a_claim_or_volume_that_is_protected_during_the_prompt() {
+    for (kind, name) in [(CLAIM, "data-db-1"), (VOLUME, DISK)] {
+        let sandbox = sandbox_with_pods(2, "Delete");
+        bind(&sandbox, "data-db-1");
+        sandbox.write("shop.yaml", scaling_database(1, "Delete"));
+
+        sandbox
+            .confirm_after("deploy -a shop -f shop.yaml", || annotate(&sandbox, kind, name, PROTECT))
+            .exits_with(1)
+            .mentions(&[&sandbox.kube.expand(name), "was protected after the plan"]);
+
+        assert_eq!(sandbox.kube.spec("StatefulSet", "db")["replicas"], 2);
+    }
+}
+
+#[test]
+fn a_scale_down_spares_a_claim_that_its_plan_did_not_show() {
+    let sandbox = sandbox_with_pods(2, "Delete");
+    sandbox.write("shop.yaml", scaling_database(1, "Delete"));
+    let shown = sandbox.kube.uid(CLAIM, "data-db-1");
+    let replace = || {
+        sandbox.kube.delete(CLAIM, "data-db-1");
+        sandbox.kube.delete("Pod", "db-1");
+        eventually("there is a new claim", || {
+            sandbox.kube.find(CLAIM, "data-db-1").is_some_and(|claim| claim["metadata"]["uid"] != shown)
+        });
+    };
+
+    sandbox
+        .confirm_after("deploy -a shop -f shop.yaml", replace)
+        .exits_with(1)
+        .mentions(&["the plan did not show", "data-db-1"]);
+
+    assert_eq!(sandbox.kube.spec("StatefulSet", "db")["replicas"], 2);
+}
+
+#[test]
+fn a_volume_that_is_protected_during_the_prompt_keeps_its_claim() {
+    let commands = ["delete -a shop", "deploy -a shop -f less.yaml --delete-volumes"];
+    for (command, is_bound) in itertools::iproduct!(commands, [true, false]) {
+        let sandbox = Sandbox::new();
+        let bind = || bind(&sandbox, "data");
+        sandbox.deploy("shop", claim("data") + config_map("settings"));
+        sandbox.write("less.yaml", config_map("settings"));
+        is_bound.then(bind);
+
+        let stopped = sandbox.confirm_after(command, || {
+            (!is_bound).then(bind);
+            annotate(&sandbox, VOLUME, DISK, PROTECT);
+        });
+
+        stopped.exits_with(1).mentions(&[&sandbox.kube.expand(DISK), "was protected after the plan"]);
+        sandbox.kube.assert_alive(CLAIM, "data");
+    }
+}
+
+#[test]
+fn a_claim_that_is_marked_to_stay_during_the_prompt_keeps_its_stateful_set() {
+    let sandbox = Sandbox::new();
+    sandbox.deploy(
+        "shop",
+        database().with_spec(json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}})),
+    );
+    let keep = || annotate(&sandbox, CLAIM, "data-db-0", ("helm.sh/resource-policy", "keep"));
+
+    sandbox.confirm_after("delete -a shop", keep).exits_with(1).mentions(&["data-db-0", "after the plan was made"]);
+
+    sandbox.kube.assert_alive("StatefulSet", "db");
+    sandbox.kube.assert_alive(CLAIM, "data-db-0");
 }
 
 #[test]
