@@ -168,13 +168,16 @@ impl<'a> Ownership<'a> {
 
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
+        let is_built_in = !self.desired.kind().is_custom();
+        let is_program = |entry: &FieldManager| entry.subresource.is_empty() && !entry.is_by_hand();
+        let has_operator = !is_built_in && self.others().any(is_program);
+        let proof = unchanged::Proof { same_input: &|| self.same_input(), is_built_in, has_operator };
         self.removals.is_empty()
             && !self.has_additions_to_revert()
             && self.hand_edits().is_none_or(|edits| !edits.removes_from(self.live.value()))
             && self.declared_version == self.desired.api_version()
             && self.live.api_version() == self.desired.api_version()
-            && unchanged::Proof { same_input: &|| self.same_input(), is_built_in: !self.desired.kind().is_custom() }
-                .object_holds(self.desired.value(), self.live.value(), &self.declared)
+            && proof.object_holds(self.desired.value(), self.live.value(), &self.declared)
     }
 
     /// The live object after the write, as far as that can be told without the server.

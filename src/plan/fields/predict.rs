@@ -1,11 +1,11 @@
 //! Server-side apply, done locally. The field sets stand in for the schema.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::removals::FREE_FORM;
 use super::set::{Member, is_leaf, members};
 use super::unchanged::{is_same_quantity, is_stored_as, is_zero};
-use crate::object::json::{entries, items};
+use crate::object::json::{entries, is_empty, items};
 use crate::object::{Object, kinds};
 
 /// Keys that the server fills in inside atomic values of Kubernetes' own kinds, with their defaults.
@@ -39,7 +39,14 @@ impl Sets<'_> {
 pub(super) fn apply(desired: &Object, live: &Value, sets: Sets<'_>, same_input: bool) -> Value {
     let is_built_in = !desired.kind().is_custom();
     let has_quantities = is_built_in && !desired.is_any(&[kinds::CONFIG_MAP, kinds::SECRET]);
-    let place = Place { same_input, is_built_in, has_quantities, in_quantities: false, in_free_form: false };
+    let place = Place {
+        same_input,
+        is_built_in,
+        has_quantities,
+        in_quantities: false,
+        in_free_form: false,
+        is_never_atomic: true,
+    };
     merge(desired.value(), live, sets, place)
 }
 
@@ -53,23 +60,28 @@ struct Place {
     in_quantities: bool,
     /// The keys are the user's own, so none is a default.
     in_free_form: bool,
+    /// The object itself, or its metadata. Their field sets are empty where the server could not work them out.
+    is_never_atomic: bool,
 }
 
 impl Place {
     fn enter(self, name: &str) -> Self {
         let in_quantities = self.in_quantities || (self.has_quantities && QUANTITIES.contains(&name));
-        Self { in_quantities, in_free_form: FREE_FORM.contains(&name), ..self }
+        Self { in_quantities, in_free_form: FREE_FORM.contains(&name), is_never_atomic: name == "metadata", ..self }
     }
 }
 
 fn merge(desired: &Value, live: &Value, sets: Sets<'_>, place: Place) -> Value {
-    let owned_whole = sets.all.is_object() && is_leaf(sets.all);
-    // A scalar or a list that is still declared has not been edited, so a webhook or an aggregated API respelled it.
-    let normalises = place.is_built_in || !desired.is_object();
+    let owned_whole = sets.all.is_object() && is_leaf(sets.all) && !place.is_never_atomic;
+    // What is still declared has not been edited, so a webhook or an aggregated API respelled it. Only a free-form map stays
+    // declared when its last key is removed.
+    let normalises = place.is_built_in || !live.as_object().is_some_and(Map::is_empty);
     match (desired, live) {
         (Value::Object(_), Value::Object(_)) if !owned_whole => merge_map(desired, live, sets, place),
         (Value::Array(_), Value::Array(_)) if !is_leaf(sets.all) => merge_list(desired, live, sets, place),
         _ if sets.declared.is_object() && place.same_input && is_stored_as(desired, live, normalises) => live.clone(),
+        // There is no telling whether it was removed or never stored, and a guess must not make each deploy a change.
+        (_, Value::Null) if !place.is_built_in && place.same_input && is_empty(desired) => Value::Null,
         _ if !place.is_built_in => desired.clone(),
         _ if sets.declared.is_object() && live.is_null() && is_zero(desired) => Value::Null,
         _ if is_alike(desired, live, place) => live.clone(),

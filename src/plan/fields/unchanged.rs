@@ -9,11 +9,15 @@ use super::set::{is_leaf, members};
 use crate::object::json::{entries, is_empty, items};
 use crate::object::keys;
 
+const STRING_MAPS: &[&str] = &["annotations", "labels", "matchLabels", "nodeSelector"];
+
 #[derive(Clone, Copy)]
 pub(super) struct Proof<'a> {
     /// It takes the manifest's fingerprint, and most proofs can do without.
     pub same_input: &'a dyn Fn() -> bool,
     pub is_built_in: bool,
+    /// A program writes this custom resource, and so drops the empty values that its own types do not keep.
+    pub has_operator: bool,
 }
 
 impl Proof<'_> {
@@ -43,12 +47,18 @@ impl Proof<'_> {
             Right((dropped, _)) => dropped.is_some_and(is_ignored),
             Left((name, _)) | Both((name, _), _) if is_ignored(name) => true,
             Both((name, value), (_, child)) => self.holds(value, &live[name], child),
-            // Nobody owns an empty list of keyed elements. An empty map is owned, unless someone has removed it.
             Left((name, value)) => match live.get(name) {
                 Some(live) => value == live,
-                None => self.is_built_in && is_empty(value) && !value.is_object() && (self.same_input)(),
+                None => self.may_be_dropped(name, value) && (self.same_input)(),
             },
         })
+    }
+
+    /// Whether a value that nobody owns can be absent although no person removed it. Other empty maps can mean much, as
+    /// `emptyDir` and `selector` do.
+    fn may_be_dropped(self, name: &str, value: &Value) -> bool {
+        let means_nothing = value.is_null() || (self.is_built_in && value.is_array()) || STRING_MAPS.contains(&name);
+        is_empty(value) && (means_nothing || self.has_operator)
     }
 
     /// An atomic value may hold defaults that look just like dropped fields. Only `same_input` tells them apart.

@@ -176,12 +176,44 @@ fn drift_in_an_empty_value_or_a_free_form_map_is_undone() {
         sandbox.kube.patch(kind, "it", json!({"spec": drift}));
 
         sandbox.appctl("drift -a shop").succeeds().has_line_with(&["it", kind.rsplit('/').next().unwrap(), "spec."]);
-        sandbox.diff(&manifest, "--wait=false --server-dry-run=false").mentions(&["1 update"]);
         sandbox.deploy_with(&manifest, "--wait=false").succeeds();
 
         assert_eq!(sandbox.kube.spec(kind, "it"), deployed, "{manifest}");
         sandbox.diff(&manifest, "--wait=false").mentions(&["0 update"]);
     }
+}
+
+#[test]
+fn an_empty_value_that_an_operator_drops_is_no_drift() {
+    let sandbox = Sandbox::new();
+    sandbox.kube.create(widget_crd());
+    sandbox.kube.await_served(WIDGET);
+    let manifest = widget("it").with_spec(json!({"size": 1, "resources": {}, "tolerations": []}));
+    sandbox.deploy("shop", &manifest);
+
+    let rewrite = json!({"metadata": {"labels": {"seen": "yes"}}, "spec": {"resources": null, "tolerations": null}});
+    sandbox.kube.patch_as("operator", WIDGET, "it", rewrite);
+
+    sandbox.appctl("drift -a shop --diff-exit-status").run().exits_with(2);
+    sandbox.assert_up_to_date(manifest);
+}
+
+#[test]
+fn a_custom_resource_with_a_field_that_its_schema_lacks_can_be_adopted() {
+    let sandbox = Sandbox::new();
+    let mut version = crd_version("v1", true, true);
+    let spec = json!({"type": "object", "properties": {"size": {"type": "integer"}}});
+    version["schema"]["openAPIV3Schema"]["properties"]["spec"] = spec;
+    sandbox.kube.create(widget_crd().with_spec(json!({"versions": [version]})));
+    sandbox.kube.await_served(WIDGET);
+    let sized = |size: u8| widget("it").with_spec(json!({"size": size, "unknown": "x"}));
+    sandbox.write("first.yaml", sized(1));
+    sandbox.kubectl("apply --validate=false -f first.yaml").succeeds();
+
+    sandbox.deploy_with(sized(2), "--adopt --validate=warn").succeeds();
+
+    assert_eq!(sandbox.kube.spec(WIDGET, "it"), json!({"size": 2}));
+    sandbox.diff(sized(2), "--validate=warn").mentions(&["0 update"]);
 }
 
 #[test]
