@@ -185,7 +185,12 @@ impl Running {
                 return;
             }
             assert!(!had_ended, "the program ended while we waited until {what}\n{}", self.so_far());
-            assert!(Instant::now() < self.deadline, "timed out waiting until {what}\n{}", self.so_far());
+            if Instant::now() > self.deadline {
+                // An interrupted run says what it was waiting for.
+                self.signal(libc::SIGINT);
+                thread::sleep(Duration::from_secs(5));
+                panic!("timed out waiting until {what}, and interrupted it\n{}", self.so_far());
+            }
             thread::sleep(Duration::from_millis(10));
         }
     }
