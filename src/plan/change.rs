@@ -309,7 +309,7 @@ impl Change {
     }
 
     /// The update, if it is written to the live object.
-    pub(super) fn applied_update(&self) -> Option<&Update> {
+    pub(crate) fn applied_update(&self) -> Option<&Update> {
         if let Action::Update(update) = &self.action { Some(update) } else { None }
     }
 

@@ -9,6 +9,7 @@ use super::dependents::stands_alone;
 use super::digest::must_be_shown;
 use super::effects::{destroyed_by, is_retained};
 use super::fields::Ownership;
+use super::uses::ordinals;
 use super::{Action, Cause, Change, Plan, Prune, Update, Wait, order};
 use crate::diff::visible;
 use crate::error::{Code, Error, Failure};
@@ -36,6 +37,17 @@ impl Change {
     /// The claims or the volume that Kubernetes deletes because of this update.
     pub(crate) fn effects(&self) -> Vec<ObjectId> {
         self.applied_update().map_or_default(|update| destroyed_by(&update.before, &update.after))
+    }
+
+    /// The first Pod that a StatefulSet loses by moving its ordinals, and the first that it gains.
+    pub(crate) fn swapped_pods(&self) -> Option<[ObjectId; 2]> {
+        let Update { before, after, .. } = self.applied_update().filter(|_| self.object.is(kinds::STATEFUL_SET))?;
+        let first_only_in = |one: &Object, other: &Object| {
+            let shared = ordinals(other, 0);
+            let ordinal = ordinals(one, 0).find(|ordinal| !shared.contains(ordinal))?;
+            Some(ObjectId::new(kinds::POD, one.namespace(), &format!("{}-{ordinal}", one.name())))
+        };
+        Some([first_only_in(before, after)?, first_only_in(after, before)?])
     }
 
     /// What has happened to an object that is about to be deleted or rebound, if that calls for a new plan.
@@ -100,7 +112,13 @@ impl Plan {
     }
 
     /// Judges the storage among `current` that Kubernetes is to delete, and the `volumes` behind the claims that go.
-    pub(crate) fn recheck_storage(&self, current: &[Object], volumes: &[Object]) -> Result<(), Surprise> {
+    /// `pending` has the updates that were still to be written when those were read.
+    pub(crate) fn recheck_storage(
+        &self,
+        current: &[Object],
+        volumes: &[Object],
+        pending: &[&Update],
+    ) -> Result<(), Surprise> {
         let following =
             self.changes.iter().filter(|change| change.is_cascade() && change.object.is_any(kinds::STORAGE));
         let following: HashMap<&str, &Change> = following.map(|change| (change.object.uid(), change)).collect();
@@ -109,17 +127,21 @@ impl Plan {
                 return Err(Surprise::Changed(object.clone(), conflict));
             }
         }
-        let updates = self.changes.iter().filter_map(Change::applied_update);
-        let updates: HashMap<&str, &Update> = updates.map(|update| (update.before.uid(), update)).collect();
         let retained = self.retained_volumes();
         for volume in volumes {
-            // An update may be yet to set its policy, or to lift its protection.
-            let update = updates.get(volume.uid());
-            if is_retained(update.map_or(volume, |update| &update.after)) {
+            let update = pending.iter().find(|update| update.before.uid() == volume.uid());
+            let will_be = |test: fn(&Object) -> bool| {
+                test(
+                    update
+                        .filter(|update| test(&update.before) != test(&update.after))
+                        .map_or(volume, |update| &update.after),
+                )
+            };
+            if will_be(is_retained) {
                 continue;
             } else if retained.contains(volume.id()) {
                 return Err(Surprise::NotRetained(volume.clone()));
-            } else if is_protected(volume) && !update.is_some_and(|update| is_protected(&update.before)) {
+            } else if will_be(is_protected) {
                 return Err(Surprise::Protected(volume.clone()));
             }
         }
@@ -176,6 +198,13 @@ impl Plan {
     /// Whether deleting what a hook has made would take more along than its own dependents.
     pub(crate) fn would_take_more(&self, made: &Object, survey: &Survey) -> bool {
         self.recheck(&[made], survey, HashSet::from([made.uid()])).is_err()
+    }
+
+    /// What a hook has made, and all that would go with it.
+    pub(crate) fn going_with(&self, made: &Object, survey: &Survey) -> Vec<Object> {
+        let owners = OwnerGraph::new(survey);
+        let cascade = owners.cascade(&[made], &HashSet::from([made.uid()]), &self.app);
+        cascade.dependents.iter().map(|link| link.object).chain([made]).cloned().collect()
     }
 
     /// Where to look for the app's label after a delete, to see that nothing is left.

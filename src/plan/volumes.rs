@@ -61,9 +61,14 @@ impl Plan {
         names.map(|name| ObjectId::new(kinds::PV, "", name)).collect()
     }
 
-    /// The volumes that the claims which go are bound to by now, as far as those are among `current`.
-    pub(crate) fn bound_volumes(&self, current: &[Object]) -> HashSet<ObjectId> {
-        let claims = current.iter().filter(|claim| claim.is(kinds::PVC) && self.volumes.contains_key(claim.uid()));
-        claims.filter_map(|claim| Some(ObjectId::new(kinds::PV, "", claim.spec()["volumeName"].as_str()?))).collect()
+    /// The claims among `current` that the plan deletes.
+    pub(crate) fn claims_among(&self, current: &[Object]) -> Vec<Object> {
+        current.iter().filter(|one| one.is(kinds::PVC) && self.volumes.contains_key(one.uid())).cloned().collect()
     }
+}
+
+/// The volumes that the claims among these objects are bound to.
+pub(crate) fn bound_to(objects: &[Object]) -> HashSet<ObjectId> {
+    let claims = objects.iter().filter(|object| object.is(kinds::PVC));
+    claims.filter_map(|claim| Some(ObjectId::new(kinds::PV, "", claim.spec()["volumeName"].as_str()?))).collect()
 }

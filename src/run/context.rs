@@ -17,7 +17,7 @@ use super::RunOptions;
 use crate::cluster::{Cluster, Guard, Mode, Query, Retry, Watches};
 use crate::error::Code;
 use crate::event::Event;
-use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, Resource};
+use crate::object::{ApiError, ApiErrorKind, GroupKind, Object, ObjectId, Resource};
 use crate::observe::Observer;
 use crate::plan::backup::Backup;
 use crate::plan::{Change, Plan};
@@ -149,6 +149,11 @@ impl<'a> Run<'a> {
         self.deletions.iter().filter(|(_, index)| !self.progress(**index).spared).map(|(uid, _)| *uid).collect()
     }
 
+    pub(super) async fn find(&self, id: &ObjectId) -> Result<Option<Object>, ApiError> {
+        let Some(resource) = self.plan.catalog.preferred(&id.kind) else { return Ok(None) };
+        self.cluster.get(resource, id).await
+    }
+
     pub(super) fn is_survey_stale(&self) -> bool {
         self.surveyed.lock().is_none_or(|time| time.elapsed() > SURVEY_LIFETIME)
     }
@@ -222,8 +227,12 @@ impl<'a> Run<'a> {
             if let Err(StepError::Api(error)) = &outcome
                 && error.is_transient()
             {
-                if let Some(index) = index.filter(|index| self.note(*index, error.into(), &error.message)) {
-                    self.store.events.emit(Event::Retrying(self.change(index).clone(), error.message.clone()));
+                match index {
+                    Some(index) if self.note(index, error.into(), &error.message) => {
+                        self.store.events.emit(Event::Retrying(self.change(index).clone(), error.message.clone()));
+                    }
+                    Some(_) => {}
+                    None => self.warn(format!("trying again after: {}", error.message)),
                 }
                 Box::pin(self.clear_own_webhook(error)).await;
             }

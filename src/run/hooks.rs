@@ -10,6 +10,7 @@ use crate::error::{Code, Error, Report};
 use crate::object::{ApiErrorKind, Inventory, Object, Reach, keys};
 use crate::plan::cascade::deleted_owners;
 use crate::plan::graph::Phase;
+use crate::plan::volumes::bound_to;
 use crate::plan::{Change, Hook};
 use crate::rules::HookEvent;
 use crate::status::blockers::{self, foreign_finalizers};
@@ -110,9 +111,10 @@ impl Run<'_> {
                         || live.annotation(keys::HOOK_RUN) == hook.object.annotation(keys::HOOK_RUN))
             };
             let Some(live) = self.cluster.get(resource, hook.object.id()).await?.filter(is_made) else { continue };
-            if self.plan.would_take_more(&live, &survey) {
+            let volumes = bound_to(&self.plan.going_with(&live, &survey));
+            if self.plan.would_take_more(&live, &survey) || self.recheck_storage(&[], volumes).await?.is_err() {
                 self.warn(format!(
-                    "the hook {live} stays, since it is protected or more would go with it than the plan showed"
+                    "the hook {live} stays, since it or its volume is protected, or more would go with it than the plan showed"
                 ));
                 continue;
             }

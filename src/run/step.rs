@@ -102,7 +102,13 @@ impl Run<'_> {
         let change = self.change(index);
         match &change.action {
             Action::Create(_) | Action::Replace(_) => self.create(index).await,
-            Action::Update(_) => self.retry(Some(index), || self.update(index)).await,
+            Action::Update(_) => {
+                // Not at each try: one whose reply was lost would pass for somebody else's change.
+                if !change.effects().is_empty() {
+                    self.retry(Some(index), || self.recheck_effects(change)).await?;
+                }
+                self.retry(Some(index), || self.update(index)).await
+            }
             Action::Exists => Box::pin(self.await_existence(index)).await,
             Action::Delete(_)
             | Action::Orphan(_)

@@ -75,7 +75,6 @@ impl Run<'_> {
         let change = self.change(index);
         let planned = change.live().unwrap_or(&change.object);
         let mut live = planned.clone();
-        Box::pin(self.recheck_effects(change)).await?;
         for conflicts in 0.. {
             match self.write(index, Some(&live), conflicts).await {
                 Err(error) if error.is_stale() && conflicts < 2 * CONFLICTS_TOLERATED => {}

@@ -1,5 +1,7 @@
 //! Looks at the cluster again, before a deletion and after a delete, and lets the plan judge what is there.
 
+use std::collections::HashSet;
+
 use futures::future::try_join_all;
 use itertools::Itertools;
 
@@ -11,6 +13,7 @@ use crate::object::{ApiError, ApiErrorKind, Inventory, Object, ObjectId, Reach};
 use crate::observe::Observer;
 use crate::plan::cascade::is_being_emptied;
 use crate::plan::graph::Phase;
+use crate::plan::volumes::bound_to;
 use crate::plan::{Change, Plan, Surprise};
 use crate::store::{Basis, Records, release_records};
 
@@ -35,34 +38,36 @@ impl Run<'_> {
         observer.known = planned.map(|object| (object.uid().to_owned(), object.clone())).collect();
         let survey = observer.surroundings(&self.plan.app.membership, reach).await?;
         self.plan.recheck(&roots, &survey, self.approved())?;
-        self.recheck_storage(&survey.objects).await
+        let volumes = &self.plan.retained_volumes() | &bound_to(&self.plan.claims_among(&survey.objects));
+        Ok(self.recheck_storage(&survey.objects, volumes).await??)
     }
 
     /// Looks at what an update makes Kubernetes delete. The update's own guard covers only the object that it writes.
     pub(super) async fn recheck_effects(&self, change: &Change) -> Result<(), StepError> {
         let found = try_join_all(change.effects().iter().map(|id| self.find(id))).await?;
         let found = found.into_iter().flatten().collect_vec();
-        if found.is_empty() {
-            return Ok(());
-        }
         Plan::recheck_effects(&change.object, &found, &self.approved())?;
-        self.recheck_storage(&found).await
+        Ok(self.recheck_storage(&found, bound_to(&found)).await??)
     }
 
-    async fn recheck_storage(&self, current: &[Object]) -> Result<(), StepError> {
-        let (retained, bound) = (self.plan.retained_volumes(), self.plan.bound_volumes(current));
+    /// Reads the `volumes`, and has the plan judge them along with `current`.
+    pub(super) async fn recheck_storage(
+        &self,
+        current: &[Object],
+        volumes: HashSet<ObjectId>,
+    ) -> Result<Result<(), Surprise>, ApiError> {
+        let changes = self.plan.changes.iter().enumerate();
+        let pending =
+            changes.filter(|(index, change)| volumes.contains(change.object.id()) && !self.progress(*index).applied);
+        let pending = pending.filter_map(|(_, change)| change.applied_update()).collect_vec();
+        let retained = self.plan.retained_volumes();
         let read = async |id: &ObjectId| match self.find(id).await {
             // Planning does without it too, and then does not count on it.
             Err(error) if error.is(ApiErrorKind::Forbidden) && !retained.contains(id) => Ok(None),
             found => found,
         };
-        let volumes = try_join_all(retained.union(&bound).map(read).collect_vec()).await?;
-        Ok(self.plan.recheck_storage(current, &volumes.into_iter().flatten().collect_vec())?)
-    }
-
-    async fn find(&self, id: &ObjectId) -> Result<Option<Object>, ApiError> {
-        let Some(resource) = self.plan.catalog.preferred(&id.kind) else { return Ok(None) };
-        self.cluster.get(resource, id).await
+        let volumes = try_join_all(volumes.iter().map(read).collect_vec()).await?;
+        Ok(self.plan.recheck_storage(current, &volumes.into_iter().flatten().collect_vec(), &pending))
     }
 
     /// Fails if Helm has stored a new revision of a release that was to be gone.

@@ -11,7 +11,7 @@ use crate::cluster::{Detail, ObjectState, Query};
 use crate::error::Code;
 use crate::event::Event;
 use crate::object::{ApiError, Object, kinds};
-use crate::plan::{Action, Wait};
+use crate::plan::{Action, Change, Wait};
 use crate::setting::RETRY_TIMEOUT;
 use crate::status::{Readiness, State};
 
@@ -93,6 +93,9 @@ impl Run<'_> {
             if readiness.state == State::Failed && earlier.as_ref() == Some(&readiness) {
                 readiness = Readiness { state: State::Ongoing, time_limit: Some(OLD_FAILURE_GRACE), ..readiness };
             }
+            if readiness.state == State::Ready && Box::pin(self.is_swapping_pods(change)).await {
+                readiness = Readiness::ongoing("Waiting for the Pods of the new ordinals");
+            }
             self.progress(index).seen = Some(object);
             match readiness.state {
                 State::Ready => return Ok(Finish::Done),
@@ -110,6 +113,14 @@ impl Run<'_> {
                 .time_limit
                 .and_then(|limit| Some((since.or(Instant::now().checked_add(limit))?, readiness.message)));
         }
+    }
+
+    /// After its ordinals have moved, a StatefulSet's first status counts the old Pods as if they were the new ones.
+    async fn is_swapping_pods(&self, change: &Change) -> bool {
+        let Some([old, new]) = change.swapped_pods() else { return false };
+        let is_ready = |pod: &Object| pod.condition("Ready", "True").is_some();
+        tokio::try_join!(self.find(&old), self.find(&new))
+            .is_ok_and(|(old, new)| old.is_some() || !new.as_ref().is_some_and(is_ready))
     }
 
     pub(super) fn observe(&self, index: usize, object: Object) {

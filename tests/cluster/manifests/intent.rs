@@ -126,6 +126,20 @@ fn a_workload_is_awaited_for_its_min_ready_seconds() {
 }
 
 #[test]
+fn a_stateful_set_whose_ordinals_move_is_awaited_until_its_new_pods_stand_alone() {
+    let sandbox = Sandbox::new();
+    let starting_at = |start: u32| {
+        let spec = json!({"replicas": 2, "minReadySeconds": 1, "ordinals": {"start": start}});
+        workload("StatefulSet", "db", "example/db:1").with_spec(spec)
+    };
+    sandbox.deploy("shop", starting_at(0));
+
+    sandbox.deploy("shop", starting_at(1));
+
+    assert_eq!(sandbox.kube.names("Pod"), ["db-1", "db-2"]);
+}
+
+#[test]
 fn a_suspended_job_and_a_paused_deployment_are_not_awaited() {
     let sandbox = Sandbox::new();
     sandbox.keep_pods_pending();

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::checks::objects_in;
+use crate::support::deploying::gate;
 use crate::support::manifests::{Manifest, claim, config_map};
 use crate::support::storage::{CLAIM, DISK, VOLUME, database, volume};
 use crate::support::{Sandbox, eventually};
@@ -104,6 +105,49 @@ fn a_volume_that_is_protected_during_the_prompt_keeps_its_claim() {
         stopped.exits_with(1).mentions(&[&sandbox.kube.expand(DISK), "was protected after the plan"]);
         sandbox.kube.assert_alive(CLAIM, "data");
     }
+}
+
+#[test]
+fn a_volume_that_the_deploy_has_updated_is_judged_as_it_is_when_its_claim_goes() {
+    let deleting = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+    let protecting = json!({"metadata": {"annotations": {PROTECT.0: PROTECT.1}}});
+    for (before, after, flags, meanwhile) in [
+        (volume("Retain", "data"), volume("Retain", "data").annotated("note", "new"), "", &deleting),
+        (volume("Delete", "data"), volume("Retain", "data"), "", &deleting),
+        (
+            volume("Delete", "data").annotated(PROTECT.0, PROTECT.1),
+            volume("Delete", "data"),
+            "--delete-volumes",
+            &protecting,
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.deploy("shop", &before);
+        sandbox.deploy("shop", before + claim("data"));
+        sandbox.kube.await_bound("data");
+        let mut run = sandbox.deploy_until_gate(after + gate(), flags);
+        run.wait_for("update persistentvolume/");
+
+        sandbox.kube.patch(VOLUME, DISK, meanwhile.clone());
+        sandbox.make_gate_ready();
+
+        run.finish().exits_with(1).stderr_has("after the plan was made");
+        sandbox.kube.assert_alive(CLAIM, "data");
+    }
+}
+
+#[test]
+fn a_hooks_claim_stays_if_its_volume_is_protected() {
+    let sandbox = Sandbox::new();
+    sandbox.kube.create(volume("Delete", "data").annotated(PROTECT.0, PROTECT.1));
+    let data = claim("data").with_spec(json!({"volumeName": DISK})).hook("pre-install").hook_policy("hook-succeeded");
+
+    sandbox
+        .deploy_with(data + config_map("settings"), "--delete-volumes")
+        .succeeds()
+        .mentions(&["its volume is protected"]);
+
+    sandbox.kube.assert_alive(CLAIM, "data");
 }
 
 #[test]
