@@ -38,6 +38,10 @@ const AUTHORS: &[&str] = &[
     "pulumi-*",
 ];
 
+/// By convention, the name of a controller's field manager has one of these in it.
+const CONTROLLERS: &[&str] =
+    &["controller", "operator", "manager", "injector", "scheduler", "scaler", "kubelet", "reloader"];
+
 /// Whether it holds data or other objects, belongs to another app or release, or was written by a person or deploy tool.
 pub(super) fn stands_alone(object: &Object, membership: &Membership) -> bool {
     let is_controlled = object.owners().any(|owner| owner.controller);
@@ -66,6 +70,11 @@ fn is_handmade(entry: &FieldManager) -> bool {
             .any(|path| has_field(&fields, path))
 }
 
-pub(super) fn is_author(manager: &str) -> bool {
+pub(super) fn is_controller(entry: &FieldManager) -> bool {
+    let name = entry.manager.to_lowercase();
+    !entry.subresource.is_empty() || (!is_author(&entry.manager) && CONTROLLERS.iter().any(|word| name.contains(word)))
+}
+
+fn is_author(manager: &str) -> bool {
     AUTHORS.iter().any(|author| author.strip_suffix('*').map_or(manager == *author, |start| manager.starts_with(start)))
 }

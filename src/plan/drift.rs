@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::compare::Comparison;
-use super::dependents::is_author;
+use super::dependents::is_controller;
 use super::digest::steady;
 use super::entry::may_be_absent;
 use super::fields::Ownership;
@@ -11,10 +11,6 @@ use super::render::Renderer;
 use super::{Action, Change, Drift, DriftKind, Manifest, Snapshot};
 use crate::diff::Diff;
 use crate::object::{FieldManager, Object};
-
-/// By convention, the name of a controller's field manager has one of these in it.
-const CONTROLLERS: &[&str] =
-    &["controller", "operator", "manager", "injector", "scheduler", "scaler", "kubelet", "reloader"];
 
 /// A member that is not as the revision has it.
 #[derive(Clone, Debug)]
@@ -64,11 +60,6 @@ impl Drifted {
             }
         })
     }
-}
-
-fn is_controller(entry: &FieldManager) -> bool {
-    let name = entry.manager.to_lowercase();
-    !entry.subresource.is_empty() || (!is_author(&entry.manager) && CONTROLLERS.iter().any(|word| name.contains(word)))
 }
 
 /// What people have added to the objects of these manifests.

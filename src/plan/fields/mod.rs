@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::by_hand::fingerprints;
 pub use self::drift::{Drift, DriftKind};
+use super::dependents::is_controller;
 use super::normalise::normalise;
 use crate::diff::{strip_bookkeeping, strip_nested_labels, visible};
 use crate::object::json::{entries, put, take};
@@ -169,8 +170,8 @@ impl<'a> Ownership<'a> {
     /// Whether applying would change nothing but bookkeeping. `false` means only that this is not certain.
     pub fn proves_unchanged(&self) -> bool {
         let is_built_in = !self.desired.kind().is_custom();
-        let is_program = |entry: &FieldManager| entry.subresource.is_empty() && !entry.is_by_hand();
-        let has_operator = !is_built_in && self.others().any(is_program);
+        let has_operator =
+            !is_built_in && self.others().any(|entry| entry.subresource.is_empty() && is_controller(entry));
         let proof = unchanged::Proof { same_input: &|| self.same_input(), is_built_in, has_operator };
         self.removals.is_empty()
             && !self.has_additions_to_revert()

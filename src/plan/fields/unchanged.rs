@@ -16,7 +16,7 @@ pub(super) struct Proof<'a> {
     /// It takes the manifest's fingerprint, and most proofs can do without.
     pub same_input: &'a dyn Fn() -> bool,
     pub is_built_in: bool,
-    /// A program writes this custom resource, and so drops the empty values that its own types do not keep.
+    /// A controller writes this custom resource, and may drop the empty values that its own types do not keep.
     pub has_operator: bool,
 }
 
