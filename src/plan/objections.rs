@@ -106,7 +106,7 @@ fn redefines(change: &Change) -> bool {
 }
 
 impl Plan {
-    /// Whether the write may have failed only because the server has yet to honour a CRD or binding of this plan.
+    /// Whether the write may have failed only because the server has yet to honour another write of this plan.
     pub(crate) fn may_be_lag(&self, change: &Change, error: &ApiError) -> bool {
         let mut writes = self.changes.iter().filter(|other| other.position.is_some());
         let defines_it = |crd: &Change| crd.object.is(kinds::CRD) && crd.object.contains(&change.object);
@@ -116,6 +116,8 @@ impl Plan {
                 // A new CRD has no earlier schema to be judged by.
                 ApiErrorKind::Invalid => writes.any(|crd| defines_it(crd) && !matches!(crd.action, Action::Create(_))),
                 ApiErrorKind::Forbidden => writes.any(|other| other.object.is_any(kinds::BINDINGS)),
+                // Admission reads its limits, labels and parameters from a cache.
+                ApiErrorKind::Denied => writes.any(|other| other.object.id() != change.object.id()),
                 _ => false,
             }
     }

@@ -9,7 +9,7 @@ use crate::error::Code;
 use crate::object::{ApiError, ApiErrorKind, Object, keys, kinds};
 use crate::plan::{Action, Wait};
 
-/// How long the server may take to honour a CRD or a binding that this run has written.
+/// How long the server may take to honour a CRD, a binding or a limit that this run has written.
 const LAG: Duration = Duration::from_millis(1200);
 
 fn overtaken(what: &str) -> StepError {

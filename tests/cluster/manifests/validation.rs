@@ -1,8 +1,13 @@
 //! Validation has a way round, and comes before the first write.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use http::{Method, Request};
 use serde_json::{Value, json};
 
 use super::typed_widgets;
+use crate::support::fault_proxy::{FaultProxy, Handling};
 use crate::support::manifests::{CRD, Manifest, WIDGET, WIDGET_CRD, config_map, deployment, secret, widget, yaml};
 use crate::support::{Sandbox, eventually};
 
@@ -84,6 +89,25 @@ fn a_denied_dry_run_is_noted_after_a_change_rule_and_otherwise_has_a_way_round()
     sandbox.deploy_with(secret("first", "x"), "--server-dry-run=false").succeeds().stdout_has("compared locally");
     let ordered = config_map("limits").kapp("change-group", "limits")
         + secret("second", "x").kapp("change-rule", "upsert after upserting limits");
+    sandbox.deploy("shop", ordered).stdout_has("compared locally");
+
+    assert_eq!(sandbox.kube.plain_secrets(), ["second"]);
+}
+
+#[test]
+fn a_write_outlasts_admission_that_has_yet_to_see_the_change_before_it() {
+    let (sandbox, has_caught_up) = (Sandbox::new(), AtomicBool::new(false));
+    let _proxy = FaultProxy::in_front_of(&sandbox, move |request: &Request<Bytes>| {
+        let is_judged = request.method() == Method::PATCH && request.uri().path().ends_with("/secrets/second");
+        let is_dry_run = request.uri().query().is_some_and(|query| query.contains("dryRun"));
+        match is_judged && (is_dry_run || !has_caught_up.swap(true, Ordering::Relaxed)) {
+            true => Handling::Refuse(422, "ValidatingAdmissionPolicy 'limits' denied request: too large"),
+            false => Handling::Forward,
+        }
+    });
+    let ordered = config_map("limits").kapp("change-group", "limits")
+        + secret("second", "x").kapp("change-rule", "upsert after upserting limits");
+
     sandbox.deploy("shop", ordered).stdout_has("compared locally");
 
     assert_eq!(sandbox.kube.plain_secrets(), ["second"]);
